@@ -1,0 +1,3 @@
+from cellweave.cli import app
+
+app(prog_name="cellweave")

@@ -1,0 +1,56 @@
+"""The command line. Each command is a thin call into the public function of the same name.
+
+Modules here import nothing heavy at the top: `cellweave.<function>` is loaded when it is called.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from cellweave.errors import InputError
+
+COMMANDS: list[Callable[..., None]] = []
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"cellweave {version('cellweave')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find, measure and review cells in 3D microscope images."""
+
+
+def as_command(function: Callable[..., None]) -> Callable[..., None]:
+    """Show progress on stderr while `function` runs, and turn bad input into one message and exit 2."""
+
+    @functools.wraps(function)
+    def run(**options: Any) -> None:
+        from cellweave.progress import show_progress
+
+        try:
+            with show_progress():
+                function(**options)
+        except InputError as error:
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(2) from None
+
+    return run
+
+
+for _command in COMMANDS:
+    app.command()(as_command(_command))

@@ -1,0 +1,1 @@
+"""The steps in order: from files and arrays, through the science, to results."""
