@@ -1,5 +1,38 @@
 """The error that users see."""
 
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
 
 class InputError(ValueError):
     """A file or an option is wrong. The message gives the cause and the cure."""
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Report whatever a decoder raises inside this block as a fault of the file `name`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except PermissionError as error:
+        raise InputError(f"You may not read {name}. Change its permissions, or use a copy.") from error
+    except MemoryError as error:
+        raise InputError(f"{name} does not fit in this computer's memory. Crop it first.") from error
+    except Exception as error:
+        raise damaged(name, str(error) or type(error).__name__) from error
+
+
+def damaged(name: object, reason: str) -> InputError:
+    """Return the error for a file that is not what its header says."""
+    return InputError(f"{name} is truncated or damaged ({reason}). Copy or export it again.")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import a module that only `extra` installs, or say how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(f"{purpose} needs {module}. Run: pip install 'cellweave[{extra}]'") from error

@@ -9,9 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
+from cellweave.cli.info import info
 from cellweave.errors import InputError
 
-COMMANDS: list[Callable[..., None]] = []
+COMMANDS: list[Callable[..., None]] = [
+    info,
+]
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None

@@ -1,0 +1,14 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Image = Annotated[Path, typer.Argument(metavar="IMAGE", help="An image file or folder.", show_default=False)]
+Axes = Annotated[str | None, typer.Option(metavar="ZCYX", help="What each dimension is. Overrides the file.")]
+VoxelSize = Annotated[str | None, typer.Option(metavar="Z,Y,X", help="Voxel size in µm. Overrides the file.")]
+Scene = Annotated[str | None, typer.Option(metavar="NAME|N", help="Which image, if the file holds several.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to create.", show_default=False)]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result in --out.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.")]

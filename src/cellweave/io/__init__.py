@@ -1,0 +1,1 @@
+"""Files to and from stacks, labels and results. Only this package knows formats."""

@@ -1,0 +1,115 @@
+"""Opening images and label volumes, from paths or arrays."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cellweave.errors import InputError
+from cellweave.io.arrays import open_array
+from cellweave.io.axes import resolve_axes
+from cellweave.io.formats import open_path
+from cellweave.io.headers import Scene, check_size
+from cellweave.io.units import parse_voxel_size
+from cellweave.labels.dtypes import label_dtype
+from cellweave.stack import Source, Stack
+
+ImageLike = Any
+"""A path, a Stack, or a NumPy, Dask, Zarr or xarray array."""
+
+VoxelSizeLike = str | Sequence[float | None] | None
+
+
+def open_image(
+    image: ImageLike,
+    *,
+    axes: str | None = None,
+    voxel_size: VoxelSizeLike = None,
+    scene: Scene = None,
+    channel_names: Sequence[str] | None = None,
+) -> Stack:
+    """Open an image without reading its pixels.
+
+    Parameters
+    ----------
+    image : path, array or Stack
+        An array of two dimensions is YX and one of three is ZYX; others need `axes`.
+    axes : str, optional
+        A letter per dimension, such as "ZCYX". Overrides the file.
+    voxel_size : (z, y, x) or "Z,Y,X", optional
+        In micrometres. Overrides the file.
+    scene : int or str, optional
+        Which image of a file that holds several.
+    channel_names : sequence of str, optional
+        Overrides the file.
+    """
+    if isinstance(image, Stack) and axes is None:
+        stack = image
+    else:
+        source = _open_source(image, scene)
+        axes, notes = resolve_axes(source, axes)
+        known = image.voxel_size if isinstance(image, Stack) else source.voxel_size
+        stack = Stack(source, axes, known, _channel_names(source, axes), notes)
+    if voxel_size is not None:
+        stack = replace(stack, voxel_size=parse_voxel_size(voxel_size, stack.voxel_size))
+    if channel_names is not None:
+        if len(channel_names) != len(stack.channels):
+            raise InputError(f"{stack.source.name} has {len(stack.channels)} channels. Give a name for each.")
+        stack = replace(stack, channels=tuple(channel_names))
+    return stack
+
+
+def open_labels(labels: ImageLike, *, voxel_size: VoxelSizeLike = None) -> Stack:
+    """Open a label volume without reading it. Labels have no channels, so three dimensions are ZYX."""
+    if not isinstance(labels, Stack):
+        source = _open_source(labels, None)
+        if len(source.shape) == 3 and source.axes in ("QQQ", "QYX", "IYX", "SYX", "CYX"):
+            source = replace(source, axes="ZYX", channels=())
+        elif source.axes == "QQQQ" and source.path is None:
+            source = replace(source, axes="TZYX")
+        labels = source
+    stack = open_image(labels, voxel_size=voxel_size)
+    if len(stack.channels) > 1:
+        raise InputError(
+            f"{stack.source.name} has {len(stack.channels)} channels, so it is not a label volume. "
+            "Give one channel of whole numbers, with 0 for background."
+        )
+    return stack
+
+
+def read_labels(labels: ImageLike) -> np.ndarray:
+    """Return a label volume, or a time point of one, as ZYX uint16 (uint32 if needed) with its ids kept."""
+    stack = open_labels(labels)
+    volume = stack.read()
+    low, top = volume.min(), volume.max()
+    if low < 0 or int(top) >= 2**32 or (volume.dtype.kind == "f" and (volume != np.rint(volume)).any()):
+        raise InputError(
+            f"{stack.source.name} is not a label volume: its values run from {low:g} to {top:g}. "
+            "Labels are whole numbers from 0, the background, to 4,294,967,295."
+        )
+    return volume.astype(label_dtype(int(top)), copy=False)
+
+
+def _open_source(image: ImageLike, scene: Scene) -> Source:
+    if isinstance(image, Stack):
+        return image.source
+    if isinstance(image, Source):
+        return image
+    is_path = isinstance(image, str | os.PathLike)
+    source = open_path(Path(image).expanduser(), scene) if is_path else open_array(image)
+    if source.dtype.kind not in "buif":
+        raise InputError(f"{source.name} holds {source.dtype} values. Convert them to integers or floats.")
+    check_size(source.name, source.shape, source.dtype.itemsize)
+    return source
+
+
+def _channel_names(source: Source, axes: str) -> tuple[str, ...]:
+    count = math.prod(length for axis, length in zip(axes, source.shape, strict=True) if axis in "CS")
+    names = source.channels if len(source.channels) == count else ("",) * count
+    if not any(names) and "S" in axes and count == source.shape[axes.index("S")] in (3, 4):
+        return ("red", "green", "blue", "alpha")[:count]
+    return tuple(name or f"ch{number}" for number, name in enumerate(names))

@@ -1,0 +1,148 @@
+"""The result folder."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cellweave.errors import InputError, reading
+from cellweave.io.images import ImageLike, open_image, open_labels, read_labels
+from cellweave.io.output import check_folder, whole_folder
+from cellweave.io.tiff import write_ome_tiff
+from cellweave.result import Result
+from cellweave.stack import Stack
+
+FORMAT = 1
+
+Folder = str | os.PathLike[str]
+Writers = Mapping[str, Callable[[Path], object]]
+"""File names, each with the function that writes that file at the path it is given."""
+
+_HASH_CONTENT_UP_TO = 2**30  # bytes
+
+
+def check_output(out: Folder | None, *, overwrite: bool = False, inputs: Iterable[object] = ()) -> None:
+    """Raise an InputError unless a result can be saved at `out`. Call it before the long work.
+
+    `inputs` are the run's images, as paths or Stacks; arrays and None among them are ignored.
+    """
+    if out is not None:
+        paths = [item.source.path if isinstance(item, Stack) else item for item in inputs]
+        check_folder(Path(out), _result_files, overwrite, paths)
+
+
+def write_result(result: Result, out: Folder, *, overwrite: bool = False, files: Writers) -> None:
+    """Save a result, with further `files` such as its report, whole or not at all."""
+    with whole_folder(Path(out), _result_files, overwrite) as folder:
+        for name, labels in result.volumes.items():
+            write_ome_tiff(folder / f"{name}.ome.tif", labels, "TZYX"[-labels.ndim :], result.voxel_size)
+        write_table(folder / "cells.csv", result.table)
+        write_table(folder / "contacts.csv", result.contacts)
+        for name, write in files.items():
+            write(folder / name)
+        record = result.run | {"files": sorted([entry.name for entry in folder.iterdir()] + ["run.json"])}
+        (folder / "run.json").write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Write a CSV file in which no text can be taken for a spreadsheet formula."""
+
+    def as_text(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+    table = table.rename(columns=as_text)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].map(as_text)
+    table.to_csv(path, index=False, float_format="%.10g", lineterminator="\n")
+
+
+def read_result(folder: Folder) -> Result:
+    """Load a result folder."""
+    folder = Path(folder)
+    run = read_run(folder)
+    cells, nuclei = (
+        _read_volumes(folder / name) if name in run["files"] else None
+        for name in ("cells.ome.tif", "nuclei.ome.tif")
+    )
+    with reading(folder):
+        table, contacts = (pd.read_csv(folder / name) for name in ("cells.csv", "contacts.csv"))
+    return Result(cells, nuclei, table, contacts, run, folder)
+
+
+def read_run(folder: Path) -> dict[str, Any]:
+    """Return what a result's ``run.json`` holds."""
+    path = folder / "run.json"
+    if not path.is_file():
+        raise InputError(f"{folder} is not a result: it has no run.json. Give the folder that --out named.")
+    with reading(path):
+        run = json.loads(path.read_text())
+        if run["format"] != FORMAT:
+            raise InputError(f"{folder} is in format {run['format']}, not {FORMAT}. Upgrade cellweave.")
+    return run
+
+
+def describe_input(stack: Stack) -> dict[str, Any]:
+    """Return the record that lets `open_input` find and check an image again."""
+    source = stack.source
+    return {
+        "path": source.path and str(source.path.resolve()),
+        "fingerprint": source.path and fingerprint(source.path),
+        "format": source.format,
+        "scene": source.scene,
+        "axes": stack.axes,
+        "shape": list(source.shape),
+        "channels": list(stack.channels),
+    }
+
+
+def open_input(result: Result, image: ImageLike = None) -> Stack | None:
+    """Open the image that a result was made from, as it was read then; `image` says where it is now.
+
+    Returns None if the result was made from no file and `image` is not given.
+    """
+    record = result.run["input"]
+    if image is None:
+        if not record or not record["path"]:
+            return None
+        image = Path(record["path"])
+        if not image.exists() or fingerprint(image) != record["fingerprint"]:
+            raise InputError(
+                f"The result's image {image} has moved or changed. Say where it is with --image."
+            )
+    options = {key: record[key] for key in ("axes", "scene")} if record else {}
+    return open_image(image, voxel_size=result.voxel_size, **options)
+
+
+def fingerprint(path: Path) -> str:
+    """Hash the content of a file or folder; above 1 GiB, the names, sizes and dates of its files."""
+    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+    by_content = sum(file.stat().st_size for file in files) <= _HASH_CONTENT_UP_TO
+    digest = hashlib.sha256()
+    for file in files:
+        status = file.stat()
+        digest.update(os.fsencode(f"{file.relative_to(path).as_posix()} {status.st_size} "))
+        if by_content:
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        else:
+            digest.update(str(status.st_mtime_ns).encode())
+    return digest.hexdigest()
+
+
+def _read_volumes(path: Path) -> np.ndarray:
+    stack = open_labels(path)
+    if stack.n_times == 1:
+        return read_labels(stack)
+    return np.stack([read_labels(stack.at(time)) for time in range(stack.n_times)])
+
+
+def _result_files(folder: Path) -> list[str]:
+    try:
+        return read_run(folder).get("files", [])
+    except InputError:
+        return []

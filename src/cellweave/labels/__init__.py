@@ -1,0 +1,1 @@
+"""One-pass kernels on label volumes, shared by all the science."""

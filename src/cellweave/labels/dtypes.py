@@ -1,0 +1,8 @@
+"""The type that labels are stored in. Apart from the kernels, so that readers need not import numba."""
+
+import numpy as np
+
+
+def label_dtype(top: int) -> type[np.uint16] | type[np.uint32]:
+    """Return the type that stores labels up to `top`."""
+    return np.uint16 if top < 2**16 else np.uint32
