@@ -1,0 +1,1 @@
+"""Sizes, shapes, intensities, contacts and surfaces of labelled objects."""

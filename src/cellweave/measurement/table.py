@@ -1,0 +1,147 @@
+"""The table of objects and the table of their contacts. docs/results.md defines every column."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from cellweave.errors import InputError
+from cellweave.measurement.sums import Sums, add_up
+from cellweave.stack import Stack, VoxelSize
+
+Columns = dict[str, np.ndarray]
+
+
+def measure_labels(
+    cells: np.ndarray | None,
+    nuclei: np.ndarray | None = None,
+    *,
+    voxel_size: VoxelSize,
+    stack: Stack | None = None,
+    progress: Callable[[float], None] = lambda done: None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Measure every cell or, without cells, every nucleus.
+
+    Parameters
+    ----------
+    cells, nuclei : ndarray of int, shape (Z, Y, X), or None
+        Ids need not be consecutive. A cell's nucleus is whatever part of it is not 0 in `nuclei`.
+    voxel_size : (z, y, x)
+        In micrometres. Values that depend on a size that is None are NaN.
+    stack : Stack, optional
+        Gives the intensities.
+
+    Returns
+    -------
+    table : DataFrame
+        A row per object, by rising label.
+    contacts : DataFrame
+        A row per pair of objects that share a voxel face.
+    """
+    labels, inner = (nuclei, None) if cells is None else (cells, nuclei)
+    assert labels is not None
+    for name, other in (("nuclei", inner), ("image", stack)):
+        if other is not None and other.shape != labels.shape:
+            raise InputError(
+                f"The labels have shape {labels.shape} but the {name} {other.shape}. Give both on one grid."
+            )
+    spacing = np.array(voxel_size, float)
+    channels = [partial(_read_planes, stack, i) for i in range(len(stack.channels))] if stack else []
+    sums = add_up(labels, inner, spacing, channels, progress)
+    flat = labels.shape[0] == 1
+    voxels = sums.moments[:, 0]
+    columns = {"label": sums.labels, "volume_um3": voxels * spacing.prod()}
+    if flat:
+        columns["area_um2"] = voxels * spacing[1:].prod()
+    columns["voxels"] = voxels.astype(np.int64)
+    columns |= _position(sums, spacing) | _shape(sums, spacing, flat) | _borders(sums, labels.shape)
+    contacts = _contacts(sums, spacing)
+    rows = np.searchsorted(sums.labels, sums.pairs.ravel())
+    columns["neighbours"] = np.bincount(rows, minlength=len(voxels))
+    touching = np.bincount(rows, contacts["contact_um2"].repeat(2), len(voxels))
+    columns["contact_um2"] = np.where(np.isnan(spacing).any(), np.nan, touching)
+    parts = {"nucleus" if cells is None else "cell": (sums.totals.sum(axis=2), voxels)}
+    if inner is not None:
+        columns["nucleus_volume_um3"] = sums.nucleus_voxels * spacing.prod()
+        columns["nucleus_share"] = sums.nucleus_voxels / voxels
+        parts["nucleus"] = sums.totals[..., 1], sums.nucleus_voxels
+        parts["cytoplasm"] = sums.totals[..., 0], voxels - sums.nucleus_voxels
+    for number, channel in enumerate(unique_names(stack.channels) if stack else []):
+        for part, (totals, count) in parts.items():
+            columns[f"{part}_mean_{channel}"] = totals[number] / np.where(count > 0, count, np.nan)
+            columns[f"{part}_total_{channel}"] = totals[number]
+    return pd.DataFrame(columns), contacts
+
+
+def unique_names(channels: Sequence[str]) -> list[str]:
+    """Return channel names as columns spell them: a repeated name gets its channel's number."""
+    return [f"{name}#{i}" if channels.count(name) > 1 else name for i, name in enumerate(channels)]
+
+
+def _read_planes(stack: Stack, channel: int, planes: slice) -> np.ndarray:
+    return stack.read(channel, (planes,))
+
+
+def _by_axis(pattern: str, values: np.ndarray) -> Columns:
+    return {pattern.format(axis): column for axis, column in zip("zyx", values.T, strict=True)}
+
+
+def _position(sums: Sums, spacing: np.ndarray) -> Columns:
+    centre = sums.moments[:, 1:4] / sums.moments[:, :1]
+    starts, stops = sums.boxes[:, :3], sums.boxes[:, 3:]
+    return (
+        _by_axis("{}_um", centre * spacing)
+        | _by_axis("{}", centre)
+        | _by_axis("{}_start", starts)
+        | _by_axis("{}_stop", stops)
+        | _by_axis("extent_{}_um", (stops - starts) * spacing)
+    )
+
+
+def _shape(sums: Sums, spacing: np.ndarray, flat: bool) -> Columns:
+    """The ellipsoid with each object's second moments (the ellipse, in a single plane), and its surface."""
+    means = sums.moments / sums.moments[:, :1]
+    centre = means[:, 1:4]
+    # A voxel is a box, not a point: it adds 1/12 of its side squared to the variance along each axis.
+    covariance = (
+        means[:, [[4, 5, 6], [5, 7, 8], [6, 8, 9]]] - centre[:, :, None] * centre[:, None] + np.eye(3) / 12
+    )
+    covariance = (covariance * np.outer(spacing, spacing))[:, flat:, flat:]
+    moments, direction = np.full((2, len(means), 3), np.nan)
+    if np.isfinite(spacing[flat:]).all():
+        values, vectors = np.linalg.eigh(covariance)
+        moments[:, [0, 2] if flat else [0, 1, 2]] = values
+        direction[:, 0] = 0
+        direction[:, flat:] = vectors[:, :, -1]
+        direction *= np.sign(np.take_along_axis(direction, np.abs(direction).argmax(axis=1)[:, None], axis=1))
+    minor, middle, major = np.sqrt((4 if flat else 5) * moments).T
+    surface = np.where(flat or np.isnan(spacing).any(), np.nan, sums.surface)
+    return {
+        "surface_um2": surface,
+        "sphericity": np.cbrt(np.pi * (6 * sums.moments[:, 0] * spacing.prod()) ** 2) / surface,
+        "semi_axis_major_um": major,
+        "semi_axis_middle_um": middle,
+        "semi_axis_minor_um": minor,
+        **_by_axis("major_axis_{}", direction),
+        "gyration_radius_um": np.sqrt(np.trace(covariance, axis1=1, axis2=2)),
+        "elongation": major / (minor if flat else middle),
+        "flatness": middle / minor,
+    }
+
+
+def _borders(sums: Sums, shape: tuple[int, ...]) -> Columns:
+    touches = (sums.boxes[:, :3] == 0) | (sums.boxes[:, 3:] == shape)
+    ends, sides = touches[:, 0] & (shape[0] > 1), touches[:, 1:].any(axis=1)
+    return {"touches_border": ends | sides, "touches_z_border": ends, "touches_xy_border": sides}
+
+
+def _contacts(sums: Sums, spacing: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "label_a": sums.pairs[:, 0],
+            "label_b": sums.pairs[:, 1],
+            "contact_um2": sums.faces @ (spacing.prod() / spacing),
+            "faces": sums.faces.sum(axis=1),
+        }
+    )

@@ -1,0 +1,91 @@
+"""Small charts as inline SVG."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from numpy.typing import ArrayLike
+
+from cellweave.report.page import readable, render
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 344, 10, 186
+_MOST_DOTS = 2000
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """Maps values between the first and last tick to pixels."""
+
+    ticks: np.ndarray
+    start: float
+    stop: float
+
+    @classmethod
+    def around(cls, values: ArrayLike, start: float, stop: float, whole: bool = False) -> "_Axis":
+        finite = np.asarray(values, float)[np.isfinite(values)]
+        low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
+        span = high - low or abs(high) or 1
+        steps = 10 ** np.floor(np.log10(span / 5)) * np.array([1, 2, 5, 10])
+        size = max(steps[np.argmax(span / steps <= 5)], whole)
+        first = np.floor(low / size + 1e-9)
+        return cls(np.arange(first, max(np.ceil(high / size - 1e-9), first + 1) + 1) * size, start, stop)
+
+    def __call__(self, values: ArrayLike) -> np.ndarray:
+        return np.interp(np.asarray(values, float), self.ticks[[0, -1]], [self.start, self.stop]).round(1)
+
+
+def histogram(
+    values: ArrayLike,
+    title: str,
+    x_label: str,
+    y_label: str = "count",
+    span: tuple[float, float] | None = None,
+) -> Markup:
+    """Draw how values are distributed, from zero or over `span`. NaN is left out."""
+    finite = np.asarray(values, float)[np.isfinite(values)]
+    x = _Axis.around(span or [0, *finite], _LEFT, _RIGHT)
+    bins = (len(x.ticks) - 1) * (4 if finite.size < 200 else 8)
+    counts, edges = np.histogram(finite.clip(*x.ticks[[0, -1]]), bins, tuple(x.ticks[[0, -1]]))
+    y = _Axis.around([0, counts.max()], _BOTTOM, _TOP, whole=True)
+    bars = [
+        (x(low), y(count), round(x(high) - x(low) - 1, 1), f"{readable(low)} to {readable(high)}: {count}")
+        for low, high, count in zip(edges, edges[1:], counts, strict=False)
+        if count
+    ]
+    return _chart(title, x, y, x_label, y_label, bars=bars)
+
+
+def scatter(
+    xs: ArrayLike,
+    ys: ArrayLike,
+    title: str,
+    x_label: str,
+    y_label: str,
+    y_span: tuple[float, float] | None = None,
+) -> Markup:
+    """Draw a dot per pair of values; of very many, an even sample."""
+    points = np.column_stack([xs, ys]).astype(float)
+    points = points[np.isfinite(points).all(axis=1)]
+    x = _Axis.around([0, *points[:, 0]], _LEFT, _RIGHT)
+    y = _Axis.around(y_span or points[:, 1], _BOTTOM, _TOP)
+    points = points[:: len(points) // _MOST_DOTS + 1]
+    return _chart(title, x, y, x_label, y_label, dots=zip(x(points[:, 0]), y(points[:, 1]), strict=True))
+
+
+def lines(xs: ArrayLike, series: Mapping[str, ArrayLike], title: str, x_label: str, y_label: str) -> Markup:
+    """Draw a line for each named series of values at `xs`, with a legend if there are several."""
+    at, values = np.asarray(xs), np.array(list(series.values()))
+    x = _Axis.around(at, _LEFT, _RIGHT, whole=at.dtype.kind in "iu")
+    y = _Axis.around([0, *values.ravel()], _BOTTOM, _TOP, whole=values.dtype.kind in "iu")
+    paths = {
+        name: " ".join(f"{a},{b}" for a, b in zip(x(at), y(row), strict=True) if np.isfinite(b))
+        for name, row in zip(series, values, strict=True)
+    }
+    return _chart(title, x, y, x_label, y_label, lines=paths)
+
+
+def _chart(title: str, x: _Axis, y: _Axis, x_label: str, y_label: str, **marks: Any) -> Markup:
+    marks = {"bars": [], "dots": [], "lines": {}} | marks
+    return render("chart.html", title=title, x=x, y=y, x_label=x_label, y_label=y_label, **marks)

@@ -1,0 +1,102 @@
+"""Cross-sections of an image with outlines on top, in true proportions, as data URLs."""
+
+import base64
+import colorsys
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+Colour = tuple[int, int, int]
+
+_HUES = 60
+_COLOURS = [[round(255 * part) for part in colorsys.hls_to_rgb(i / _HUES, 0.62, 0.95)] for i in range(_HUES)]
+# Palette entries: nothing, the outline of a nucleus, of a bystander, then each hue's outline and its fill.
+_NUCLEUS, _BYSTANDER, _OUTLINE, _FILL = 1, 2, 3, 3 + _HUES
+_PALETTE = bytes([0, 0, 0, 255, 255, 255, 200, 220, 255, *np.ravel(_COLOURS * 2)])
+_AMBER = 7
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A rectangle in one plane of a ZYX volume, and the size in pixels at which it is drawn."""
+
+    axis: int
+    """The axis across the plane. Planes across x are drawn with z running to the right."""
+    at: int
+    box: tuple[slice, ...]
+    size: tuple[int, int]
+
+    @classmethod
+    def through(cls, axis: int, at: int, box: Sequence[slice], pixels_per_voxel: np.ndarray) -> "Cut":
+        """Cut `box` at position `at` along `axis`."""
+        z, y, x = (max(1, round((s.stop - s.start) * k)) for s, k in zip(box, pixels_per_voxel, strict=True))
+        return cls(axis, at, tuple(box), [(x, y), (x, z), (z, y)][axis])
+
+    def take(self, volume: np.ndarray) -> np.ndarray:
+        """Return this rectangle of a volume."""
+        key: Any = (*self.box[: self.axis], self.at, *self.box[self.axis + 1 :])
+        plane = np.asarray(volume[key])
+        return np.ascontiguousarray(plane.T if self.axis == 2 else plane)
+
+
+def photographs(cuts: Sequence[Cut], channels: Iterable[tuple[np.ndarray, Colour]]) -> list[str]:
+    """Blend coloured channels into a picture per cut. Each channel has one contrast in all the cuts."""
+    blends: list[Any] = [0] * len(cuts)
+    for volume, colour in channels:
+        planes = [cut.take(volume).astype(np.float32) for cut in cuts]
+        sample = np.concatenate([plane.ravel()[:: plane.size // 50_000 + 1] for plane in planes])
+        low, high = np.percentile(sample, [1, 99.7])
+        span = high - low or sample.max() - low or 1
+        for i, plane in enumerate(planes):
+            brightness = np.clip((plane - low) / span, 0, 1) ** 0.8
+            blends[i] = np.maximum(blends[i], (brightness[..., None] * colour).astype(np.uint8))
+    return [
+        data_url(Image.fromarray(blend).resize(cut.size, Image.Resampling.BICUBIC), "jpeg", quality=85)
+        for cut, blend in zip(cuts, blends, strict=True)
+    ]
+
+
+def outlines(cut: Cut, labels: np.ndarray, nuclei: np.ndarray | None, fill: float, only: int = 0) -> str:
+    """Draw each label in its own colour, with that opacity inside; with `only`, the others are muted."""
+    plane = _stretch(cut.take(labels), cut.size)
+    hue = np.uint8(_AMBER) if only else (plane % _HUES * 23 % _HUES).astype(np.uint8)
+    chosen = plane == only if only else plane > 0
+    edges = _edges(plane)
+    picture = np.where(chosen, _FILL + hue, np.uint8(0))
+    if nuclei is not None:
+        picture[_edges(_stretch(cut.take(nuclei), cut.size)) & chosen] = _NUCLEUS
+    picture[edges] = _BYSTANDER
+    picture = np.where(edges & chosen, _OUTLINE + hue, picture)
+    image = Image.fromarray(picture)
+    image.putpalette(_PALETTE)
+    opacity = bytes([0, 150, 70, *[255] * _HUES, *[round(255 * fill)] * _HUES])
+    return data_url(image, "png", transparency=opacity, compress_level=3)
+
+
+def data_url(image: Image.Image, kind: str = "png", **options: Any) -> str:
+    """Encode a picture for the `src` of an `img`."""
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _stretch(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for old, new in zip(plane.shape, size[::-1], strict=True)
+    )
+    return plane[rows][:, columns]
+
+
+def _edges(plane: np.ndarray) -> np.ndarray:
+    edges = np.zeros(plane.shape, bool)
+    down, across = plane[1:] != plane[:-1], plane[:, 1:] != plane[:, :-1]
+    edges[1:] |= down
+    edges[:-1] |= down
+    edges[:, 1:] |= across
+    edges[:, :-1] |= across
+    return edges & (plane > 0)

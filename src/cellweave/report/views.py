@@ -1,0 +1,106 @@
+"""The pictures of a result's report: three views of the whole, and close-ups of single objects."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cellweave.report.pictures import Colour, Cut, outlines, photographs
+from cellweave.result import Result
+from cellweave.stack import Stack
+
+Stains = Mapping[str, Sequence[int]]
+"""Channel numbers under "nucleus", "membrane" and "cytoplasm"."""
+
+_STAIN_COLOURS = {"nucleus": (70, 130, 255), "membrane": (235, 235, 235), "cytoplasm": (70, 200, 120)}
+_WIDTH, _HEIGHT, _CLOSE_UP = 1040, 820, 150  # pixels
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A cut with its two layers."""
+
+    cut: Cut
+    photograph: str | None
+    outlines: str
+
+    @property
+    def caption(self) -> str:
+        """Which plane this is."""
+        return f"{'zyx'[self.cut.axis]} = {self.cut.at}"
+
+
+def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.DataFrame) -> dict[str, Any]:
+    """Return the views of one time point, a close-up for each row of `chosen`, a legend and a scale bar."""
+    shape = np.array(result.objects.shape)
+    z, y, x = result.voxel_size
+    spacing = np.array([z or x or 1, y or x or 1, x or 1])
+    axes = range(1 if shape[0] == 1 else 3)
+    depth, height, width = shape * spacing * [shape[0] > 1, 1, 1]
+    zoom = min(_WIDTH / (width + depth), _HEIGHT / (height + depth))
+    whole = [slice(0, length) for length in shape]
+    centre = _busy_point(result.table, shape)
+    cuts = [(Cut.through(axis, centre[axis], whole, zoom * spacing), 0) for axis in axes]
+    for row in chosen.to_dict("records"):
+        cuts += [(cut, row["label"]) for cut in _close_up(result.objects, row, spacing)[: len(axes)]]
+    colours = _colours(stack, stains) if stack else {}
+    photos: Sequence[str | None] = [None] * len(cuts)
+    if stack:
+        channels = ((stack.read(number), colour) for number, colour in colours.items())
+        photos = photographs([cut for cut, _ in cuts], channels)
+    nuclei = None if result.cells is None else result.nuclei
+    pictures = [
+        Picture(cut, photo, outlines(cut, result.objects, nuclei, 0.08 if stack else 0.45, label))
+        for (cut, label), photo in zip(cuts, photos, strict=True)
+    ]
+    views, *close_ups = (pictures[i : i + len(axes)] for i in range(0, len(pictures), len(axes)))
+    bar = _round_down(width / 4)
+    return {
+        "views": views,
+        "close_ups": close_ups,
+        "legend": [(stack.channels[number], colour) for number, colour in colours.items() if stack],
+        "scale_bar": {"text": f"{bar:g} {'µm' if x else 'pixels'}", "percent": 100 * bar / width},
+    }
+
+
+def _colours(stack: Stack, stains: Stains | None) -> dict[int, Colour]:
+    if not stains or not any(stains.values()):
+        first = range(min(len(stack.channels), 3))
+        stains = {stain: [number] for stain, number in zip(_STAIN_COLOURS, first, strict=False)}
+    used = {stain: numbers for stain, numbers in stains.items() if numbers}
+    return {
+        number: _STAIN_COLOURS[stain] if len(used) > 1 else (255, 255, 255)
+        for stain, numbers in used.items()
+        for number in numbers
+    }
+
+
+def _busy_point(table: pd.DataFrame, shape: np.ndarray) -> np.ndarray:
+    """The centre of the object nearest to the middle of them all."""
+    if table.empty:
+        return shape // 2
+    centres = table[["z", "y", "x"]].to_numpy()
+    offsets = (centres - np.median(centres, axis=0)) / shape
+    return centres[np.linalg.norm(offsets, axis=1).argmin()].round().astype(int)
+
+
+def _close_up(labels: np.ndarray, row: Mapping[Any, Any], spacing: np.ndarray) -> list[Cut]:
+    """Three cuts through an object, each across the plane where it is largest."""
+    starts, stops = (np.array([row[f"{axis}_{end}"] for axis in "zyx"]) for end in ("start", "stop"))
+    mask = labels[tuple(map(slice, starts, stops))] == row["label"]
+    side = max(1.7 * ((stops - starts) * spacing)[labels.shape[0] == 1 :].max(), 24 * spacing[2])
+    lengths = np.minimum(np.ceil(side / spacing).astype(int), labels.shape)
+    corner = np.clip((starts + stops - lengths) // 2, 0, labels.shape - lengths)
+    box = [slice(start, start + length) for start, length in zip(corner, lengths, strict=True)]
+    pixels = (_CLOSE_UP if labels.shape[0] > 1 else 2 * _CLOSE_UP) / side * spacing
+    return [
+        Cut.through(axis, starts[axis] + mask.sum(axis=others).argmax(), box, pixels)
+        for axis, others in enumerate([(1, 2), (0, 2), (0, 1)])
+    ]
+
+
+def _round_down(length: float) -> float:
+    power = 10 ** np.floor(np.log10(length))
+    return max(k * power for k in (1, 2, 5) if k * power <= length * 1.001)
