@@ -1,0 +1,47 @@
+"""Running kernels that release the GIL on several cores."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from cellweave.errors import InputError
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_limit: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def thread_count() -> int:
+    """Return how many threads may work at once: the limit in force, or all the cores that we may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return _limit.get() or cores or 1
+
+
+@contextmanager
+def limit_threads(count: int | None) -> Iterator[None]:
+    """Use `count` threads inside this block. None keeps the number as it is."""
+    if count is not None and count < 1:
+        raise InputError(f"--workers is {count}. Give 1 or more, or leave it out to use every core.")
+    token = _limit.set(count or _limit.get())
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def in_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """Return `work(item)` for each item, in order. Calls nested inside `work` use one thread."""
+    if thread_count() == 1:
+        return list(map(work, items))
+    with ThreadPoolExecutor(thread_count(), initializer=_limit.set, initargs=(1,)) as pool:
+        return list(pool.map(work, items))
+
+
+def shares(length: int) -> list[tuple[int, int]]:
+    """Cut `range(length)` into one (start, stop) for each thread."""
+    count = min(thread_count(), length)
+    return [(length * part // count, length * (part + 1) // count) for part in range(count)]
