@@ -83,14 +83,7 @@ class Stack:
         z, y, x = self.voxel_size
         if self.shape[0] == 1:
             z = z or x
-        if z and y and x:
-            return z, y, x
-        missing = " or ".join(axis for axis, size in zip("zyx", (z, y, x), strict=True) if not size)
-        example = ",".join(f"{size:g}" if size else axis for axis, size in zip("ZYX", (z, y, x), strict=True))
-        raise InputError(
-            f"{self.source.name} has no voxel size along {missing}. "
-            f"Give it in µm with --voxel-size {example}."
-        )
+        return complete_size((z, y, x), self.source.name)
 
     def at(self, time: int) -> "Stack":
         """Return the same image at another time point."""
@@ -170,3 +163,13 @@ def pick(choice: int | str, names: Sequence[str], kind: str, owner: object) -> i
         return found[0]
     cause = f"several {kind}s named" if found else f"no {kind}"
     raise InputError(f"{owner} has {cause} {text!r}. Use one of: {numbered(names)}.")
+
+
+def complete_size(voxel_size: VoxelSize, owner: object) -> tuple[float, float, float]:
+    """Return a voxel size that is known along all three axes, or ask for the rest."""
+    z, y, x = voxel_size
+    if z and y and x:
+        return z, y, x
+    missing = " or ".join(axis for axis, size in zip("zyx", voxel_size, strict=True) if not size)
+    example = ",".join(f"{size:g}" if size else axis for axis, size in zip("ZYX", voxel_size, strict=True))
+    raise InputError(f"{owner} has no voxel size along {missing}. Give it in µm with --voxel-size {example}.")

@@ -13,6 +13,7 @@ import pandas as pd
 from cellweave.errors import InputError, reading
 from cellweave.io.images import ImageLike, open_image, open_labels, read_labels
 from cellweave.io.output import check_folder, whole_folder
+from cellweave.io.tables import write_table
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.result import Result
 from cellweave.stack import Stack
@@ -49,29 +50,25 @@ def write_result(result: Result, out: Folder, *, overwrite: bool = False, files:
         (folder / "run.json").write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Write a CSV file in which no text can be taken for a spreadsheet formula."""
-
-    def as_text(value: object) -> object:
-        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-
-    table = table.rename(columns=as_text)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].map(as_text)
-    table.to_csv(path, index=False, float_format="%.10g", lineterminator="\n")
-
-
 def read_result(folder: Folder) -> Result:
     """Load a result folder."""
     folder = Path(folder)
     run = read_run(folder)
-    cells, nuclei = (
-        _read_volumes(folder / name) if name in run["files"] else None
-        for name in ("cells.ome.tif", "nuclei.ome.tif")
-    )
+    volumes = {name: _read_volumes(path) for name, path in label_files(folder).items()}
     with reading(folder):
         table, contacts = (pd.read_csv(folder / name) for name in ("cells.csv", "contacts.csv"))
-    return Result(cells, nuclei, table, contacts, run, folder)
+    return Result(volumes.get("cells"), volumes.get("nuclei"), table, contacts, run, folder)
+
+
+def is_result(source: object) -> bool:
+    """Tell whether something is the path of a result folder."""
+    return isinstance(source, str | os.PathLike) and Path(source, "run.json").is_file()
+
+
+def label_files(folder: Path) -> dict[str, Path]:
+    """Return the paths of those of a result's "cells" and "nuclei" that it has."""
+    files = read_run(folder)["files"]
+    return {name: folder / f"{name}.ome.tif" for name in ("cells", "nuclei") if f"{name}.ome.tif" in files}
 
 
 def read_run(folder: Path) -> dict[str, Any]:
@@ -100,12 +97,12 @@ def describe_input(stack: Stack) -> dict[str, Any]:
     }
 
 
-def open_input(result: Result, image: ImageLike = None) -> Stack | None:
-    """Open the image that a result was made from, as it was read then; `image` says where it is now.
+def open_input(run: Mapping[str, Any], image: ImageLike = None) -> Stack | None:
+    """Open the image of the run recorded in `run`, as it was read then; `image` says where it is now.
 
-    Returns None if the result was made from no file and `image` is not given.
+    Returns None if that run read no file and `image` is not given.
     """
-    record = result.run["input"]
+    record = run["input"]
     if image is None:
         if not record or not record["path"]:
             return None
@@ -115,7 +112,7 @@ def open_input(result: Result, image: ImageLike = None) -> Stack | None:
                 f"The result's image {image} has moved or changed. Say where it is with --image."
             )
     options = {key: record[key] for key in ("axes", "scene")} if record else {}
-    return open_image(image, voxel_size=result.voxel_size, **options)
+    return open_image(image, voxel_size=run["voxel_size_um"], **options)
 
 
 def fingerprint(path: Path) -> str:

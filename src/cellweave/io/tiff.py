@@ -111,7 +111,8 @@ def _describe(path: Path, tif: tifffile.TiffFile, scene: Scene, options: dict[st
         axes = axes.replace("S", "Q") if axes != "SYX" else "QQQ"
     name, (voxel_size, channels) = "TIFF", _plain_metadata(series.keyframe)
     if series.kind == "ome":
-        name, (voxel_size, channels) = "OME-TIFF", _ome_metadata(_ome_pixels(tif)[number])
+        name = "multi-file OME-TIFF" if series.is_multifile else "OME-TIFF"
+        voxel_size, channels = _ome_metadata(_ome_pixels(tif)[number])
     elif tif.imagej_metadata:
         name, (voxel_size, channels) = "ImageJ TIFF", _imagej_metadata(tif.imagej_metadata, series)
     read = partial(_read, path.resolve(), number, options)

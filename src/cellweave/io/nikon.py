@@ -1,0 +1,55 @@
+"""Nikon ND2 files."""
+
+from functools import partial
+from pathlib import Path
+
+import nd2
+import numpy as np
+
+from cellweave.errors import damaged
+from cellweave.io.frames import Position, gather, image_axes, split_scenes
+from cellweave.io.headers import BEST_COMPRESSION, Scene, check_size, choose_scene
+from cellweave.io.units import to_um
+from cellweave.stack import Region, Source
+
+
+def open_nd2(path: Path, scene: Scene) -> Source:
+    """Read the header of an ND2 file. Each stage position is a scene."""
+    with nd2.ND2File(path) as file:
+        room = path.stat().st_size * (
+            BEST_COMPRESSION if file.attributes.compressionType in ("lossless", "lossy") else 1
+        )
+        check_size(path, file.shape, file.dtype.itemsize, room)
+        # The library would fill the frames of an interrupted acquisition with zeros.
+        if file.attributes.sequenceCount < np.prod(list(_loops(file).values())):
+            raise damaged(path, "some of its planes are missing")
+        found = split_scenes("", file.sizes)
+        number, scenes = choose_scene(path, [name or path.name for name, _ in found], scene)
+        fixed = found[number][1]
+        axes, shape = image_axes(file.sizes, fixed)
+        channels = file.metadata.channels or []
+        # An axis that is not calibrated reports a size of 1.
+        calibrated = channels[0].volume.axesCalibrated if channels else (False,) * 3
+        x, y, z = (
+            to_um(size * known, "µm") for size, known in zip(file.voxel_size(), calibrated, strict=True)
+        )
+        names = tuple(channel.channel.name for channel in channels)
+        read = partial(_read, path.resolve(), fixed)
+        return Source("Nikon ND2", axes, shape, file.dtype, read, (z, y, x), names, path, scenes, number)
+
+
+def _loops(file: nd2.ND2File) -> dict[str, int]:
+    return {axis: length for axis, length in file.sizes.items() if axis not in "CYXS"}
+
+
+def _read(path: Path, fixed: Position, key: Region) -> np.ndarray:
+    with nd2.ND2File(path) as file:
+        loops = _loops(file)
+
+        def read_frame(at: Position, part: Region) -> np.ndarray:
+            index = 0
+            for axis, length in loops.items():
+                index = index * length + (fixed | at)[axis]
+            return file.read_frame(index)[part].copy()  # a view would outlive the file's memory map
+
+        return gather(read_frame, "".join(axis for axis in loops if axis not in fixed), key, file.dtype)

@@ -1,0 +1,32 @@
+"""CSV files."""
+
+import csv
+from pathlib import Path
+
+import pandas as pd
+
+_ROWS_AT_ONCE = 10_000
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Write a CSV file with ten significant digits, in which no text can be taken for a formula."""
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_as_text, table.columns))
+        for start in range(0, len(table), _ROWS_AT_ONCE):
+            part = table.iloc[start : start + _ROWS_AT_ONCE]
+            writer.writerows(zip(*(_cells(column) for _, column in part.items()), strict=True))
+
+
+def _cells(column: pd.Series) -> list[str] | list[object]:
+    values = column.tolist()
+    if column.dtype in ("float32", "float64"):
+        # One format call per column is several times as fast as DataFrame.to_csv.
+        return ("%.10g," * len(values) % tuple(values)).replace("nan", "").split(",")[:-1]
+    return values if column.dtype in ("int64", "bool") else list(map(_as_text, values))
+
+
+def _as_text(value: object) -> object:
+    if isinstance(value, str):
+        return f"'{value}" if value.startswith(tuple("=+-@\t\r")) else value
+    return "" if pd.isna(value) is True else value

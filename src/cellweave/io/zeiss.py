@@ -1,0 +1,123 @@
+"""Zeiss CZI files, read a subblock at a time.
+
+Python 3.11 gets czifile 2019, and later Pythons a rewrite with other names. `_tile` and `_decode` hide that.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import czifile
+import imagecodecs
+import numpy as np
+
+from cellweave.errors import damaged
+from cellweave.io.headers import BEST_COMPRESSION, Scene, check_size, choose_scene
+from cellweave.io.units import to_um
+from cellweave.stack import Region, Source
+
+_AXES = "TCZYXS"
+_OLD = czifile.__version__.startswith("2019")
+_ZSTD, _ZSTD_WITH_HEADER = 5, 6
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """A subblock, and where it lies along `_AXES`."""
+
+    entry: int
+    scene: tuple[tuple[str, int], ...]
+    """Its position along every other axis: scene, view, illumination and so on."""
+    start: np.ndarray
+    shape: np.ndarray
+    dtype: np.dtype
+
+
+def open_czi(path: Path, scene: Scene) -> Source:
+    """Read the directory of a CZI file. The tiles of a mosaic are put together at their stored positions."""
+    with _open(path) as czi:
+        entries = sorted(enumerate(czi.subblock_directory), key=lambda item: item[1].mosaic_index or 0)
+        tiles = [_tile(i, entry) for i, entry in entries if entry.shape == entry.stored_shape]
+        last = _segment(czi, max(czi.subblock_directory, key=lambda entry: entry.file_position))
+        if last.data_offset + last.data_size > path.stat().st_size:
+            raise damaged(path, "some of its planes are missing")
+        metadata = ElementTree.fromstring(czi.metadata())
+    places = sorted({tile.scene for tile in tiles})
+    number, scenes = choose_scene(path, [_scene_name(place, places, metadata) for place in places], scene)
+    tiles = [tile for tile in tiles if tile.scene == places[number]]
+    origin = np.min([tile.start for tile in tiles], axis=0)
+    shape = tuple((np.max([tile.start + tile.shape for tile in tiles], axis=0) - origin).tolist())
+    dtype = np.result_type(*{tile.dtype for tile in tiles})
+    check_size(path, shape, dtype.itemsize, path.stat().st_size * BEST_COMPRESSION)
+    z, y, x = (to_um(metadata.findtext(f".//Scaling/Items/Distance[@Id='{a}']/Value"), "m") for a in "ZYX")
+    channels = metadata.findall("Metadata/Information/Image/Dimensions/Channels/Channel")
+    names = tuple(channel.get("Name", "") for channel in channels)
+    axes = _AXES if shape[-1] > 1 else _AXES[:-1]
+    read = partial(_read, path.resolve(), tiles, origin, dtype)
+    return Source("Zeiss CZI", axes, shape[: len(axes)], dtype, read, (z, y, x), names, path, scenes, number)
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    with czifile.CziFile(str(path)) as czi:
+        # Without its directory, czifile would go on with whatever subblocks it can find.
+        if not 0 < max(czi.header.directory_position, czi.header.metadata_position) < path.stat().st_size:
+            raise damaged(path, "its directory is missing")
+        yield czi
+
+
+def _tile(number: int, entry: Any) -> _Tile:
+    axes = entry.axes if _OLD else entry.dims
+    start, shape = (dict(zip(axes[:-1], values, strict=False)) for values in (entry.start, entry.shape))
+    scene = {axis: at for axis, at in start.items() if axis not in "TCZYX"}
+    if not _OLD:
+        scene["S"] = max(entry.scene_index, 0)
+    return _Tile(
+        number,
+        tuple(sorted(scene.items())),
+        np.array([start.get(axis, 0) for axis in _AXES[:-1]] + [0]),
+        np.array([shape.get(axis, 1) for axis in _AXES[:-1]] + [entry.shape[-1]]),
+        np.dtype(entry.dtype[-2:]) if _OLD else entry.pixel_type.dtype,
+    )
+
+
+def _scene_name(place: tuple[tuple[str, int], ...], places: list[Any], metadata: ElementTree.Element) -> str:
+    parts = []
+    for axis, at in place:
+        named = metadata.find(f".//Dimensions/S/Scenes/Scene[@Index='{at}']") if axis == "S" else None
+        if any((axis, at) not in other for other in places):
+            parts.append(f"{axis}{at}" if named is None else named.get("Name") or f"S{at}")
+    return " ".join(parts) or "image"
+
+
+def _segment(czi: Any, entry: Any) -> Any:
+    return entry.data_segment() if _OLD else entry.read_segment_data(czi)
+
+
+def _decode(czi: Any, tile: _Tile) -> np.ndarray:
+    entry = czi.subblock_directory[tile.entry]
+    segment = _segment(czi, entry)
+    if not (_OLD and entry.compression in (_ZSTD, _ZSTD_WITH_HEADER)):
+        return segment.data().reshape(tile.shape)
+    data = segment.data(raw=True)
+    header = data[: data[0]] if entry.compression == _ZSTD_WITH_HEADER else b""
+    pixels = np.frombuffer(imagecodecs.zstd_decode(data[len(header) :]), np.uint8)
+    if header[1:3] == b"\x01\x01" and tile.dtype.itemsize == 2:  # all low bytes, then all high bytes
+        pixels = pixels.reshape(2, -1).T.ravel()
+    return pixels.view(tile.dtype).reshape(tile.shape)[..., ::-1]  # colours are stored as BGR
+
+
+def _read(path: Path, tiles: list[_Tile], origin: np.ndarray, dtype: np.dtype, key: Region) -> np.ndarray:
+    low, high = origin + np.array([(part.start, part.stop) for part in (*key, slice(0, 1))[: len(_AXES)]]).T
+    block = np.zeros(high - low, dtype)
+    with _open(path) as czi:
+        for tile in tiles:
+            start, stop = np.maximum(low, tile.start), np.minimum(high, tile.start + tile.shape)
+            if (start < stop).all():
+                part = _decode(czi, tile)[tuple(map(slice, start - tile.start, stop - tile.start))]
+                block[tuple(map(slice, start - low, stop - low))] = part
+    return block.reshape(block.shape[: len(key)])
