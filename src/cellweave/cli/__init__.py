@@ -9,11 +9,15 @@ from typing import Annotated, Any
 
 import typer
 
+from cellweave.cli.export import export
 from cellweave.cli.info import info
+from cellweave.cli.measure import measure
 from cellweave.errors import InputError
 
 COMMANDS: list[Callable[..., None]] = [
     info,
+    measure,
+    export,
 ]
 
 app = typer.Typer(

@@ -123,7 +123,7 @@ def _shape(sums: Sums, spacing: np.ndarray, flat: bool) -> Columns:
         "semi_axis_major_um": major,
         "semi_axis_middle_um": middle,
         "semi_axis_minor_um": minor,
-        **_by_axis("major_axis_{}", direction),
+        **_by_axis("major_axis_{}", direction + 0.0),  # not -0.0
         "gyration_radius_um": np.sqrt(np.trace(covariance, axis1=1, axis2=2)),
         "elongation": major / (minor if flat else middle),
         "flatness": middle / minor,

@@ -18,6 +18,7 @@ _COLOURS = [[round(255 * part) for part in colorsys.hls_to_rgb(i / _HUES, 0.62, 
 _NUCLEUS, _BYSTANDER, _OUTLINE, _FILL = 1, 2, 3, 3 + _HUES
 _PALETTE = bytes([0, 0, 0, 255, 255, 255, 200, 220, 255, *np.ravel(_COLOURS * 2)])
 _AMBER = 7
+_BRIGHTEST = 0.8  # below white, so that outlines show on a bright membrane
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def photographs(cuts: Sequence[Cut], channels: Iterable[tuple[np.ndarray, Colour
         low, high = np.percentile(sample, [1, 99.7])
         span = high - low or sample.max() - low or 1
         for i, plane in enumerate(planes):
-            brightness = np.clip((plane - low) / span, 0, 1) ** 0.8
+            brightness = _BRIGHTEST * np.clip((plane - low) / span, 0, 1) ** 0.9
             blends[i] = np.maximum(blends[i], (brightness[..., None] * colour).astype(np.uint8))
     return [
         data_url(Image.fromarray(blend).resize(cut.size, Image.Resampling.BICUBIC), "jpeg", quality=85)
@@ -65,12 +66,11 @@ def outlines(cut: Cut, labels: np.ndarray, nuclei: np.ndarray | None, fill: floa
     plane = _stretch(cut.take(labels), cut.size)
     hue = np.uint8(_AMBER) if only else (plane % _HUES * 23 % _HUES).astype(np.uint8)
     chosen = plane == only if only else plane > 0
-    edges = _edges(plane)
     picture = np.where(chosen, _FILL + hue, np.uint8(0))
     if nuclei is not None:
-        picture[_edges(_stretch(cut.take(nuclei), cut.size)) & chosen] = _NUCLEUS
-    picture[edges] = _BYSTANDER
-    picture = np.where(edges & chosen, _OUTLINE + hue, picture)
+        picture[_edges(_stretch(cut.take(nuclei), cut.size), 1) & chosen] = _NUCLEUS
+    picture[_edges(plane, 1)] = _BYSTANDER
+    picture = np.where(_edges(plane, 2 if only else 1) & chosen, _OUTLINE + hue, picture)
     image = Image.fromarray(picture)
     image.putpalette(_PALETTE)
     opacity = bytes([0, 150, 70, *[255] * _HUES, *[round(255 * fill)] * _HUES])
@@ -92,11 +92,10 @@ def _stretch(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return plane[rows][:, columns]
 
 
-def _edges(plane: np.ndarray) -> np.ndarray:
+def _edges(plane: np.ndarray, width: int) -> np.ndarray:
     edges = np.zeros(plane.shape, bool)
-    down, across = plane[1:] != plane[:-1], plane[:, 1:] != plane[:, :-1]
-    edges[1:] |= down
-    edges[:-1] |= down
-    edges[:, 1:] |= across
-    edges[:, :-1] |= across
+    for values, marks in ((plane, edges), (plane.T, edges.T)):
+        differ = values[width:] != values[:-width]
+        marks[width:] |= differ
+        marks[:-width] |= differ
     return edges & (plane > 0)

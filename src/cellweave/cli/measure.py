@@ -1,0 +1,33 @@
+"""`cellweave measure`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cellweave
+from cellweave.cli import options
+
+
+def measure(
+    labels: Annotated[Path, typer.Argument(metavar="LABELS", help="A label volume, or a result folder.")],
+    out: options.Out,
+    image: Annotated[Path | None, typer.Option(help="The image whose intensities to measure.")] = None,
+    nuclei: Annotated[Path | None, typer.Option(help="Labels or a mask of the nuclei.")] = None,
+    voxel_size: options.VoxelSize = None,
+    axes: options.Axes = None,
+    scene: options.Scene = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Measure size, shape, neighbours and intensities of any labels."""
+    result = cellweave.measure(
+        labels,
+        image,
+        nuclei=nuclei,
+        voxel_size=voxel_size,
+        axes=axes,
+        scene=scene,
+        out=out,
+        overwrite=overwrite,
+    )
+    typer.echo(f"Measured {result.summary()}: {out / 'cells.csv'}")

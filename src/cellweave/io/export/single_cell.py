@@ -1,0 +1,68 @@
+"""AnnData, laid out as scanpy and squidpy expect it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+
+from cellweave.errors import import_extra
+from cellweave.measurement.table import unique_names
+from cellweave.result import Result
+
+
+def write_anndata(path: Path, result: Result) -> None:
+    """Write objects by channels, with their positions and the graph of their contacts."""
+    anndata = import_extra("anndata", "anndata", "Exporting to AnnData")
+    table, contacts = result.table, result.contacts
+    markers = unique_names(result.run["input"]["channels"]) if result.run["input"] else []
+    whole = "nucleus" if result.cells is None else "cell"
+    columns = {
+        f"{part}_{kind}": [f"{part}_{kind}_{marker}" for marker in markers]
+        for part in (("cell", "nucleus", "cytoplasm") if len(result.volumes) == 2 else (whole,))
+        for kind in ("mean", "total")
+    }
+    layers = {name: table[names].to_numpy(np.float32) for name, names in columns.items()}
+    obs = table.drop(columns=[name for names in columns.values() for name in names])
+    times = ["t"] if "t" in table else []
+    obs.index = pd.Index(
+        ["_".join(map(str, key)) for key in table[[*times, "label"]].to_numpy()], dtype=object
+    )
+
+    z, y, x = result.voxel_size
+    spacing = [x, y, z or (x if result.objects.shape[-3] == 1 else None)]
+    positions = table[["x", "y", "z"]].to_numpy(float) * (spacing if all(spacing) else 1)
+    rows = pd.MultiIndex.from_frame(table[[*times, "label"]])
+    a, b = (
+        rows.get_indexer(pd.MultiIndex.from_frame(contacts[[*times, end]])) for end in ("label_a", "label_b")
+    )
+
+    def graph(values: np.ndarray) -> csr_matrix:
+        return csr_matrix(
+            (np.tile(values, 2), (np.r_[a, b], np.r_[b, a])), shape=(len(table),) * 2, dtype=float
+        )
+
+    graphs = {
+        "spatial_connectivities": graph(np.ones(len(a))),
+        "spatial_distances": graph(np.linalg.norm(positions[a] - positions[b], axis=1)),
+    }
+    if contacts["contact_um2"].notna().all():
+        graphs["contact_um2"] = graph(contacts["contact_um2"].to_numpy())
+    neighbours = {
+        "connectivities_key": "spatial_connectivities",
+        "distances_key": "spatial_distances",
+        "params": {"coord_type": "generic", "method": "contact"},
+    }
+    anndata.AnnData(
+        X=layers.pop(f"{whole}_mean"),
+        obs=obs,
+        var=pd.DataFrame(index=pd.Index(markers, dtype=object)),
+        layers=layers,
+        obsm={"spatial": positions},
+        obsp=graphs,
+        uns={
+            "spatial_neighbors": neighbours,
+            "cellweave": {"spatial_unit": "um" if all(spacing) else "voxel", "run": json.dumps(result.run)},
+        },
+    ).write_h5ad(path)

@@ -1,0 +1,89 @@
+"""Measuring labels that were made anywhere."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cellweave.errors import InputError
+from cellweave.io.headers import Scene
+from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels, read_labels
+from cellweave.io.results import Folder, check_output, is_result, label_files, open_input, read_run
+from cellweave.pipeline.finish import Found, finish, time_points
+from cellweave.progress import say
+from cellweave.result import Result
+from cellweave.stack import Stack
+
+
+def measure(
+    labels: ImageLike,
+    image: ImageLike = None,
+    *,
+    nuclei: ImageLike = None,
+    voxel_size: VoxelSizeLike = None,
+    axes: str | None = None,
+    scene: Scene = None,
+    out: Folder | None = None,
+    overwrite: bool = False,
+) -> Result:
+    """Measure the size, shape, neighbours and intensities of every object of a label volume.
+
+    Parameters
+    ----------
+    labels : path or array
+        ZYX or TZYX labels, whose ids are kept. Or a result folder, which brings its nuclei and its image.
+    image : path or array, optional
+        Gives the intensities. `axes` and `scene` say how to read it.
+    nuclei : path or array, optional
+        Labels or a mask. The part of a cell that is not 0 here is its nucleus.
+    voxel_size : (z, y, x), optional
+        In micrometres. By default the image's, or else the labels'.
+    out : path, optional
+        Save a result folder here.
+    """
+    inputs = [labels, image, nuclei]
+    stack = None if image is None else open_image(image, axes=axes, scene=scene)
+    given = {"cells": labels}
+    if is_result(labels):
+        given = dict(label_files(Path(labels)))
+        stack = stack or open_input(read_run(Path(labels)))
+    if nuclei is not None:
+        given["nuclei"] = nuclei
+    volumes = {name: open_labels(source) for name, source in given.items()}
+    objects = next(iter(volumes.values()))
+    for known in (stack.voxel_size if stack else None, voxel_size):
+        objects = open_image(objects, voxel_size=known)
+    for opened in filter(None, [*volumes.values(), stack]):
+        say(opened.describe())
+        if (opened.n_times, *opened.shape) != (objects.n_times, *objects.shape):
+            raise InputError(
+                f"{opened.source.name} is {_grid(opened)}, but the labels are {_grid(objects)}. "
+                "Give them on the same grid, or correct the image's axes with --axes."
+            )
+    _ = objects.spacing  # asks for a missing voxel size
+    check_output(out, overwrite=overwrite, inputs=[*inputs, stack])
+
+    def read(at: Stack) -> Found:
+        cells, inner = (
+            read_labels(volumes[n].at(at.time)) if n in volumes else None for n in ("cells", "nuclei")
+        )
+        if cells is None or inner is None:
+            return Found(cells, inner)
+        stray = np.count_nonzero(inner[cells == 0])
+        return Found(cells, cells * (inner > 0), removed={"nuclear voxels outside every cell": int(stray)})
+
+    return finish(
+        map(read, time_points(objects)),
+        command="measure",
+        stack=stack,
+        voxel_size=objects.voxel_size,
+        settings={
+            name: opened.source.path and opened.source.path.resolve() for name, opened in volumes.items()
+        },
+        keep_ids=True,
+        out=out,
+        overwrite=overwrite,
+    )
+
+
+def _grid(stack: Stack) -> str:
+    return " × ".join(map(str, (stack.n_times, *stack.shape))) + " (t, z, y, x)"
