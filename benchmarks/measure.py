@@ -39,20 +39,33 @@ def check(table, theirs) -> None:
     assert_allclose(axes, np.sqrt(5 * moments), rtol=1e-7)
 
 
+def best_of_three(work):
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        outcome = work()
+        times.append(time.perf_counter() - start)
+    return outcome, min(times)
+
+
 def main() -> None:
     labels, image = tissue()
     channels_last = np.ascontiguousarray(np.moveaxis(image, 0, -1))
-    cellweave.measure(labels[:2], image[:, :2], axes="CZYX", voxel_size=SPACING)  # loads the kernels
-
-    start = time.perf_counter()
-    table = cellweave.measure(labels, image, axes="CZYX", voxel_size=SPACING).table
-    ours = time.perf_counter() - start
-
-    start = time.perf_counter()
-    properties = ["label", "area", "centroid", "bbox", "inertia_tensor", "intensity_mean"]
-    expected = regionprops_table(labels, channels_last, properties, spacing=SPACING)
-    theirs = time.perf_counter() - start
-
+    properties = [
+        "label",
+        "area",
+        "centroid",
+        "bbox",
+        "inertia_tensor",
+        "inertia_tensor_eigvals",
+        "intensity_mean",
+    ]
+    table, ours = best_of_three(
+        lambda: cellweave.measure(labels, image, axes="CZYX", voxel_size=SPACING).table
+    )
+    expected, theirs = best_of_three(
+        lambda: regionprops_table(labels, channels_last, properties, spacing=SPACING)
+    )
     check(table, expected)
     print(
         f"{len(table):,} cells, {CHANNELS} channels, {' x '.join(map(str, SHAPE))} voxels; the values agree"

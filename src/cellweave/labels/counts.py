@@ -22,7 +22,7 @@ def boxes(labels: np.ndarray) -> np.ndarray:
     Stops are exclusive. The rows of the background and of unused labels are zero.
     """
     bounds = empty_boxes(int(labels.max(initial=0)))
-    grow_boxes(np.ascontiguousarray(labels), 0, bounds)
+    _grow_boxes(np.ascontiguousarray(labels), bounds)
     bounds[bounds[:, 3] == 0] = 0
     return bounds
 
@@ -52,28 +52,31 @@ def renumber(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def empty_boxes(top: int) -> np.ndarray:
-    """Return boxes for `grow_boxes` that hold nothing yet."""
+    """Return boxes for `grow_box` that hold nothing yet."""
     bounds = np.zeros((top + 1, 6), np.int64)
     bounds[:, :3] = np.iinfo(np.int64).max
     return bounds
 
 
+@numba.njit(cache=True, nogil=True, inline="always")
+def grow_box(bounds: np.ndarray, label: int, z: int, y: int, start: int, stop: int) -> None:
+    """Extend a label's box to hold a run of voxels along x."""
+    bounds[label, 0], bounds[label, 3] = min(bounds[label, 0], z), max(bounds[label, 3], z + 1)
+    bounds[label, 1], bounds[label, 4] = min(bounds[label, 1], y), max(bounds[label, 4], y + 1)
+    bounds[label, 2], bounds[label, 5] = min(bounds[label, 2], start), max(bounds[label, 5], stop)
+
+
 @numba.njit(cache=True, nogil=True)
-def grow_boxes(labels: np.ndarray, first_plane: int, bounds: np.ndarray) -> None:
-    """Extend `bounds` to hold a slab of planes that starts at `first_plane`."""
+def _grow_boxes(labels: np.ndarray, bounds: np.ndarray) -> None:
     depth, height, width = labels.shape
     for z in range(depth):
         for y in range(height):
             row, start = labels[z, y], 0
             for x in range(1, width + 1):
-                if x < width and row[x] == row[start]:
-                    continue
-                if row[start] > 0:
-                    box = bounds[row[start]]
-                    box[0], box[3] = min(box[0], first_plane + z), max(box[3], first_plane + z + 1)
-                    box[1], box[4] = min(box[1], y), max(box[4], y + 1)
-                    box[2], box[5] = min(box[2], start), max(box[5], x)
-                start = x
+                if x == width or row[x] != row[start]:
+                    if row[start] > 0:
+                        grow_box(bounds, row[start], z, y, start, x)
+                    start = x
 
 
 @numba.njit(cache=True, nogil=True)

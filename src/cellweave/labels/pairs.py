@@ -3,6 +3,8 @@
 import numba
 import numpy as np
 
+_BATCH = 2048
+
 
 def overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each pair of a label in `a` and one in `b` that share voxels, and how many, sorted by pair.
@@ -14,10 +16,8 @@ def overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
     return _pairs(a.ravel(), b.ravel(), False)
 
 
-def contacts(labels: np.ndarray, *, skip_first_plane: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def contacts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the pairs of labels of a ZYX volume that share voxel faces.
-
-    With `skip_first_plane`, the first plane only borders the second: it is the last one of the slab before.
 
     Returns
     -------
@@ -26,52 +26,90 @@ def contacts(labels: np.ndarray, *, skip_first_plane: bool = False) -> tuple[np.
     faces : ndarray, shape (M, 3)
         The faces shared between neighbours along z, y and x.
     """
-    # A margin of background keeps the end of one row or plane from touching the start of the next.
-    padded = np.pad(labels, ((0, 0), (0, 1), (0, 1)))
-    flat, plane = padded.ravel(), padded.shape[1] * padded.shape[2]
-    own = flat[plane:] if skip_first_plane else flat
+    return slab_contacts(np.pad(labels, ((1, 0), (0, 1), (0, 1))))
+
+
+def slab_contacts(framed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `contacts` of a slab that is given with the plane before it.
+
+    Its last row and column must be background, which keeps one row from touching the start of the next.
+    """
+    flat, plane = framed.ravel(), framed.shape[1] * framed.shape[2]
+    own = flat[plane:]
     pairs, faces = [], []
-    for axis, (voxels, shift) in enumerate([(flat, plane), (own, padded.shape[2]), (own, 1)]):
+    for axis, (voxels, shift) in enumerate([(flat, plane), (own, framed.shape[2]), (own, 1)]):
         a, b, counts = _pairs(voxels[:-shift], voxels[shift:], True)
-        pairs.append(np.column_stack([np.minimum(a, b), np.maximum(a, b)]))
+        pairs.append(np.column_stack([a, b]))
         faces.append(np.outer(counts, np.arange(3) == axis))
     return add_up_pairs(np.concatenate(pairs), np.concatenate(faces))
 
 
 def add_up_pairs(pairs: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct rows of `pairs`, sorted, with the sum of the rows of `counts` for each."""
+    """Return the distinct pairs of labels, sorted, with the sum of the rows of `counts` for each."""
     keys = pairs[:, 0].astype(np.uint64) << 32 | pairs[:, 1].astype(np.uint64)
-    order = np.argsort(keys)
-    _, starts = np.unique(keys[order], return_index=True)
+    order = np.argsort(keys, kind="stable")  # quick on lists that are each sorted
+    starts = np.flatnonzero(np.diff(keys[order], prepend=np.uint64(0)))
     return pairs[order[starts]], np.add.reduceat(counts[order], starts)
 
 
 def _pairs(a: np.ndarray, b: np.ndarray, touching: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    bits = 12
-    while not _fill(a, b, touching, bits, table := np.zeros((2**bits, 2), np.uint64)):
-        bits += 3
-    table = table[table[:, 1] > 0]
-    keys, counts = table[np.argsort(table[:, 0])].T
+    table, done = np.zeros((2**13, 2), np.uint64), 0
+    while True:
+        done = _count_pairs(a, b, done, touching, table)
+        entries = table[np.flatnonzero(table[:, 1])]
+        if done == a.size:
+            break
+        table = np.zeros((4 * len(table), 2), np.uint64)
+        _insert(entries, table)
+    keys, counts = entries[np.argsort(entries[:, 0])].T
     return (keys >> 32).astype(np.int64), (keys & 0xFFFFFFFF).astype(np.int64), counts.astype(np.int64)
 
 
 @numba.njit(cache=True, nogil=True)
-def _fill(a: np.ndarray, b: np.ndarray, touching: bool, bits: int, table: np.ndarray) -> bool:
-    """Count runs of equal pairs into a hash table of (key, count). False if it gets half full."""
-    room, start = len(table) // 2, 0
-    for i in range(1, a.size + 1):
-        if i < a.size and a[i] == a[start] and b[i] == b[start]:
-            continue
-        if not touching or (a[start] != b[start] and a[start] > 0 and b[start] > 0):
-            key = np.uint64(a[start]) << np.uint64(32) | np.uint64(b[start])
-            slot = np.int64(key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits))
-            while table[slot, 1] and table[slot, 0] != key:
-                slot = (slot + 1) & (len(table) - 1)
-            if not table[slot, 1]:
-                room -= 1
-                if not room:
-                    return False
-            table[slot, 0] = key
-            table[slot, 1] += np.uint64(i - start)
-        start = i
-    return True
+def _count_pairs(a: np.ndarray, b: np.ndarray, start: int, touching: bool, table: np.ndarray) -> int:
+    """Count runs of equal pairs into `table` until it is a third full. Returns how far that got.
+
+    Runs are too short for their ends to be predicted, so the loops over voxels do not branch.
+    """
+    keys, ends, runs = (
+        np.empty(_BATCH + 1, np.uint64),
+        np.empty(_BATCH, np.int64),
+        np.empty((_BATCH, 2), np.uint64),
+    )
+    used = 0
+    for slot in range(len(table)):
+        used += table[slot, 1] > 0
+    while start < a.size and 3 * used < len(table):
+        p, q = a[start : start + _BATCH], b[start : start + _BATCH]
+        for i in range(p.size):
+            low, high = (min(p[i], q[i]), max(p[i], q[i])) if touching else (p[i], q[i])
+            skip = touching & ((low == 0) | (low == high))
+            keys[i] = np.uint64(0) if skip else np.uint64(low) << np.uint64(32) | np.uint64(high)
+        keys[p.size] = ~keys[p.size - 1]
+        n_ends = n_runs = last = 0
+        for i in range(p.size):
+            ends[np.uint64(n_ends)] = i + 1
+            n_ends += keys[i] != keys[i + 1]
+        for i in range(n_ends):
+            key = keys[np.uint64(last)]
+            runs[np.uint64(n_runs), 0], runs[np.uint64(n_runs), 1] = key, ends[i] - last
+            n_runs += (key > 0) | (not touching)
+            last = ends[i]
+        used += _insert(runs[:n_runs], table)
+        start += p.size
+    return start
+
+
+@numba.njit(cache=True, nogil=True)
+def _insert(entries: np.ndarray, table: np.ndarray) -> int:
+    """Add rows of (key, count) to a hash table of such rows. Returns how many keys are new."""
+    new, mask = 0, np.uint64(len(table) - 1)
+    for i in range(len(entries)):
+        key = entries[i, 0]
+        slot = key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(34) & mask
+        while table[slot, 0] != key and table[slot, 1]:
+            slot = slot + np.uint64(1) & mask
+        new += not table[slot, 1]
+        table[slot, 0] = key
+        table[slot, 1] += entries[i, 1]
+    return new

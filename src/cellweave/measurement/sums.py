@@ -2,16 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import call
+from typing import Any
 
 import numba
 import numpy as np
 
-from cellweave.labels.counts import DENSE_UP_TO, empty_boxes, grow_boxes
-from cellweave.labels.pairs import add_up_pairs, contacts
-from cellweave.measurement.cubes import case_areas
+from cellweave.labels.counts import DENSE_UP_TO, empty_boxes, grow_box
+from cellweave.labels.dtypes import label_dtype
+from cellweave.labels.pairs import add_up_pairs, slab_contacts
+from cellweave.measurement.cubes import add_surface, case_areas
+from cellweave.threads import in_threads
 
 ReadPlanes = Callable[[slice], np.ndarray]
 """Takes a slice along z, and returns those planes of one channel."""
+
+Runs = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Each row's first run; the x at which each run stops; each run's part, 2 * label + in a nucleus."""
 
 SLAB_VOXELS = 2**24
 
@@ -50,93 +58,113 @@ def add_up(
         if sparse
         else np.arange(top + 1)
     )
-    moments, boxes, surface = np.zeros((len(ids), 10)), empty_boxes(len(ids) - 1), np.zeros(len(ids))
-    totals = np.zeros((len(channels) + 1, len(ids), 2))  # the last counts voxels
+    moments, boxes, surface = np.zeros((len(ids), 11)), empty_boxes(len(ids) - 1), np.zeros(len(ids))
+    totals = np.zeros((len(channels), len(ids), 2))
     areas = case_areas(spacing) if np.isfinite(spacing).all() else None
     touching = []
-    before = np.zeros((1, height, width), np.uint32)
+    before = np.zeros((height + 2, width + 2), np.uint32)
     for slab in slabs:
         own = np.searchsorted(ids, labels[slab]) if sparse else labels[slab]
-        joined = np.concatenate([before, own], dtype=np.uint32, casting="unsafe")
-        own, before = joined[1:], joined[-1:]
-        _add_moments(own, slab.start, moments)
-        grow_boxes(own, slab.start, boxes)
-        touching.append(contacts(joined, skip_first_plane=True))
+        # With the plane before, and background around, so that every surface is closed.
+        framed = np.zeros((len(own) + 1 + (slab.stop == depth), height + 2, width + 2), label_dtype(len(ids)))
+        framed[0], framed[1 : len(own) + 1, 1:-1, 1:-1] = before, own
+        before = framed[-1]
+        runs = _find_runs(
+            framed, np.zeros(own.shape, bool) if nuclei is None else np.greater(nuclei[slab], 0, order="C")
+        )
+        tasks: list[Callable[[], Any]] = [
+            partial(slab_contacts, framed),
+            partial(_add_moments, *runs, height, slab.start, moments, boxes),
+            *(
+                partial(_add_channel, read, slab, runs, total)
+                for read, total in zip(channels, totals, strict=True)
+            ),
+        ]
         if areas is not None:
-            _add_surface(np.pad(joined, ((0, slab.stop == depth), (1, 1), (1, 1))), areas, surface)
-        if nuclei is not None or channels:
-            starts, parts = _runs(own, None if nuclei is None else nuclei[slab] > 0)
-            totals[-1] += np.bincount(parts, np.diff(starts), minlength=2 * len(ids)).reshape(-1, 2)
-            for read, total in zip(channels, totals, strict=False):
-                _add_totals(read(slab).ravel(), starts, parts, total.ravel())
+            tasks.insert(1, partial(add_surface, framed, areas, surface))
+        touching.append(in_threads(call, tasks)[0])
         progress(slab.stop / depth)
-    pairs, faces = add_up_pairs(*map(np.concatenate, zip(*touching, strict=True)))
-    used = np.flatnonzero(moments[:, 0])
+    pairs, faces = (
+        touching[0] if len(slabs) == 1 else add_up_pairs(*map(np.concatenate, zip(*touching, strict=True)))
+    )
+    used = np.flatnonzero(moments[1:, 0]) + 1
     return Sums(
         ids[used],
-        moments[used],
+        moments[used, :10],
         boxes[used],
         surface[used],
-        totals[-1, used, 1],
-        totals[:-1, used],
+        moments[used, 10],
+        totals[:, used],
         ids[pairs],
         faces,
     )
 
 
-def _runs(labels: np.ndarray, in_nucleus: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return the bounds of the runs of voxels in one part, and each run's part: 2 * label + in nucleus."""
-    parts = (2 * labels if in_nucleus is None else 2 * labels + in_nucleus).ravel()
-    starts = np.flatnonzero(np.concatenate([[True], parts[1:] != parts[:-1], [True]]))
-    return starts, parts[starts[:-1]]
-
-
 @numba.njit(cache=True, nogil=True)
-def _add_totals(pixels: np.ndarray, starts: np.ndarray, parts: np.ndarray, totals: np.ndarray) -> None:
-    for run in range(parts.size):
-        if parts[run] > 1:
-            total = 0.0
-            for i in range(starts[run], starts[run + 1]):
-                total += pixels[i]
-            totals[parts[run]] += total
-
-
-@numba.njit(cache=True, nogil=True)
-def _add_moments(labels: np.ndarray, first_plane: int, moments: np.ndarray) -> None:
-    depth, height, width = labels.shape
-    for plane in range(depth):
-        z = first_plane + plane
+def _find_runs(framed: np.ndarray, in_nucleus: np.ndarray) -> Runs:
+    depth, height, width = in_nucleus.shape
+    # Room for the most runs that there can be; memory that is never written to costs nothing.
+    stops, parts = np.empty(in_nucleus.size, np.uint32), np.empty(in_nucleus.size, np.uint32)
+    rows, line, count = np.zeros(depth * height + 1, np.int64), np.full(width + 1, 2**32 - 1, np.uint32), 0
+    for z in range(depth):
         for y in range(height):
-            row, start = labels[plane, y], 0
-            for stop in range(1, width + 1):
-                if stop < width and row[stop] == row[start]:
-                    continue
-                if row[start]:
-                    n, x = float(stop - start), (start + stop - 1) / 2
-                    terms = (1.0, 1.0 * z, 1.0 * y, x, 1.0 * z * z, 1.0 * z * y, z * x, 1.0 * y * y, y * x)
-                    for k in range(9):
-                        moments[row[start], k] += n * terms[k]
-                    moments[row[start], 9] += n * x * x + n * (n * n - 1) / 12
-                start = stop
+            for x in range(width):
+                line[x] = 2 * framed[z + 1, y + 1, x + 1] + in_nucleus[z, y, x]
+            for x in range(width):
+                stops[np.uint64(count)], parts[np.uint64(count)] = x + 1, line[x]
+                count += line[x] != line[x + 1]
+            rows[z * height + y + 1] = count
+    return rows, stops[:count], parts[:count]
+
+
+def _add_channel(read: ReadPlanes, slab: slice, runs: Runs, totals: np.ndarray) -> None:
+    pixels = read(slab)
+    running = np.zeros(
+        pixels.shape[2] + 1, np.int64 if pixels.dtype.kind in "iu" and pixels.itemsize < 8 else float
+    )
+    _add_totals(pixels.reshape(-1, pixels.shape[2]), *runs, running, totals.ravel())
 
 
 @numba.njit(cache=True, nogil=True)
-def _add_surface(labels: np.ndarray, areas: np.ndarray, surface: np.ndarray) -> None:
-    """Give each label in each cube of eight voxels the area of its marching-cubes case."""
-    for z in range(labels.shape[0] - 1):
-        for y in range(labels.shape[1] - 1):
-            a, b, c, d = labels[z, y], labels[z, y + 1], labels[z + 1, y], labels[z + 1, y + 1]
-            for x in range(labels.shape[2] - 1):
-                corners = (a[x], a[x + 1], b[x], b[x + 1], c[x], c[x + 1], d[x], d[x + 1])
-                label, seen = corners[0], 0
-                while seen != 255:
-                    case = 0
-                    for k in range(8):
-                        case |= (corners[k] == label) << k
-                    if case == 255:
-                        break
-                    surface[label] += areas[case]
-                    seen |= case
-                    for k in range(8):
-                        if not seen >> k & 1:
-                            label = corners[k]
+def _add_totals(
+    pixels: np.ndarray,
+    rows: np.ndarray,
+    stops: np.ndarray,
+    parts: np.ndarray,
+    running: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Take differences of a row's running sum, since a loop per short run would mostly be mispredicted."""
+    for row in range(len(pixels)):
+        total = previous = running[0]
+        for x in range(pixels.shape[1]):
+            total += pixels[row, x]
+            running[x + 1] = total
+        for run in range(np.uint64(rows[row]), np.uint64(rows[row + 1])):
+            totals[parts[run]] += running[stops[run]] - previous
+            previous = running[stops[run]]
+
+
+@numba.njit(cache=True, nogil=True)
+def _add_moments(
+    rows: np.ndarray,
+    stops: np.ndarray,
+    parts: np.ndarray,
+    height: int,
+    first_plane: int,
+    moments: np.ndarray,
+    boxes: np.ndarray,
+) -> None:
+    """Add each run to its label's box and moments; an eleventh moment counts the voxels in a nucleus."""
+    for row in range(len(rows) - 1):
+        plane, line, start = first_plane + row // height, row % height, 0
+        z, y = float(plane), float(line)
+        for run in range(rows[row], rows[row + 1]):
+            label, stop = parts[run] >> 1, int(stops[run])
+            n, x = float(stop - start), (start + stop - 1) / 2
+            xx = x * x + (n * n - 1) / 12
+            terms = (1.0, z, y, x, z * z, z * y, z * x, y * y, y * x, xx, float(parts[run] & 1))
+            for k in range(11):
+                moments[label, k] += n * terms[k]
+            grow_box(boxes, label, plane, line, start, stop)
+            start = stop

@@ -57,7 +57,7 @@ def measure_labels(
     columns["voxels"] = voxels.astype(np.int64)
     columns |= _position(sums, spacing) | _shape(sums, spacing, flat) | _borders(sums, labels.shape)
     contacts = _contacts(sums, spacing)
-    rows = np.searchsorted(sums.labels, sums.pairs.ravel())
+    rows = pd.Index(sums.labels).get_indexer(sums.pairs.ravel())
     columns["neighbours"] = np.bincount(rows, minlength=len(voxels))
     touching = np.bincount(rows, contacts["contact_um2"].repeat(2), len(voxels))
     columns["contact_um2"] = np.where(np.isnan(spacing).any(), np.nan, touching)
