@@ -151,6 +151,38 @@ def test_scenes(cli, mosaic, path):
     assert np.array_equal(open_image(path, scene="RIGHT").read(), mosaic.image[1])
 
 
+def test_ome_tiff_in_several_files(mosaic, tmp_path):
+    planes = "".join(
+        f'<TiffData FirstC="{c}" PlaneCount="12">'
+        f'<UUID FileName="part{c}.ome.tif">urn:uuid:{c}</UUID></TiffData>'
+        for c in range(2)
+    )
+    for c in range(2):
+        xml = (
+            f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{c}">'
+            '<Image ID="Image:0"><Pixels DimensionOrder="XYZCT" Type="uint16" '
+            'SizeX="56" SizeY="40" SizeZ="12" SizeC="2" SizeT="1">'
+            f'<Channel Name="DAPI"/><Channel Name="CD45"/>{planes}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(tmp_path / f"part{c}.ome.tif", mosaic.image[c], description=xml, metadata=None)
+    for path in (tmp_path, tmp_path / "part1.ome.tif"):
+        assert np.array_equal(pixels(open_image(path)), mosaic.image)
+    (tmp_path / "part1.ome.tif").unlink()
+    with pytest.raises(InputError, match="planes are missing"):
+        open_image(tmp_path)
+
+
+@pytest.mark.parametrize("layout", ["one directory", "pyramid"])
+def test_layouts_of_large_files(mosaic, path, layout):
+    with tifffile.TiffWriter(path, imagej=layout != "pyramid", ome=layout == "pyramid", byteorder=">") as tif:
+        if layout == "pyramid":
+            tif.write(mosaic.image, tile=(16, 16), subifds=1, compression="zstd", metadata={"axes": "CZYX"})
+            tif.write(mosaic.image[..., ::2, ::2], tile=(16, 16), subfiletype=1)
+        else:
+            tif.write(mosaic.image.swapaxes(0, 1), truncate=True, metadata={"axes": "ZCYX"})
+    assert np.array_equal(open_image(path).read(1, np.s_[3:, 9:20]), mosaic.image[1, 3:, 9:20])
+
+
 @pytest.mark.parametrize("kept", [0.001, 0.5, 0.9])
 @pytest.mark.parametrize(
     "options",

@@ -150,6 +150,15 @@ def test_measure_keeps_ids_and_cuts_nuclei_to_their_cells(cli, mosaic, image, ou
     pd.testing.assert_frame_equal(measure(out).table, result.table, check_dtype=False)
 
 
+def test_measuring_a_result_adds_intensities_and_keeps_confidence(mosaic, image, out):
+    first = finish(
+        Found(mosaic.cells, columns={"confidence": np.arange(12) / 16}), command="compose", out=out
+    )
+    table = measure(out, image).table
+    assert table["confidence"].equals(first.table["confidence"])
+    assert np.allclose(table["cell_mean_<b>"], 30 + 5000 * table["label"], rtol=0.01)
+
+
 def test_measure_refuses_before_it_writes(mosaic, image, out):
     with pytest.raises(InputError, match="--voxel-size"):
         measure(mosaic.cells, out=out)

@@ -59,6 +59,10 @@ def test_sections_are_escaped(report, mosaic):
     assert page.count("<polyline") == 2
 
 
+def test_evenly_spread_whole_numbers_give_even_bars():
+    assert set(re.findall(r": (\d+)</title>", charts.histogram(np.arange(13), "", ""))) == {"1"}
+
+
 @pytest.mark.parametrize("values", [[0.003, 0.5, 1.0], [7] * 5, [-4, 1e9], [0]])
 def test_a_histogram_holds_every_value(values):
     counts = re.findall(r": (\d+)</title>", charts.histogram([*values, np.nan], "", ""))

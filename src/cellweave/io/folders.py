@@ -30,7 +30,9 @@ def open_folder(path: Path, files: list[Path], open_file: Callable[[Path], Sourc
     """Stack files of one shape along the axes that their names suggest."""
     files = sorted(files, key=lambda file: natural_key(file.name))
     first = open_file(files[0])
-    if len(files) == 1 or first.format == "multi-file OME-TIFF":
+    if len(files) == 1:
+        return first
+    if first.format == "multi-file OME-TIFF":
         return replace(first, path=path)
     sources = [first, *map(open_file, files[1:])]
     for source in sources:

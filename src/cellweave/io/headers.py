@@ -20,7 +20,7 @@ def check_size(path: object, shape: Sequence[int], itemsize: int, room: float = 
     if min(shape, default=0) < 1:
         raise InputError(f"{path} has no pixels: its shape is {text or 'empty'}. Choose another image.")
     if size > min(room, _LARGEST_IMAGE):
-        raise damaged(path, f"its header claims {text} pixels, {size / 1e9:,.3g} GB, more than it can hold")
+        raise damaged(path, f"its header claims {text} pixels, more than it can hold")
 
 
 def choose_scene(path: Path, names: Sequence[str], scene: Scene) -> tuple[int, tuple[str, ...]]:

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cellweave.errors import InputError, reading
 from cellweave.io.images import ImageLike, open_image, open_labels, read_labels
 from cellweave.io.output import check_folder, whole_folder
-from cellweave.io.tables import write_table
+from cellweave.io.tables import read_table, write_table
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.result import Result
 from cellweave.stack import Stack
@@ -55,8 +54,7 @@ def read_result(folder: Folder) -> Result:
     folder = Path(folder)
     run = read_run(folder)
     volumes = {name: _read_volumes(path) for name, path in label_files(folder).items()}
-    with reading(folder):
-        table, contacts = (pd.read_csv(folder / name) for name in ("cells.csv", "contacts.csv"))
+    table, contacts = read_table(folder / "cells.csv"), read_table(folder / "contacts.csv")
     return Result(volumes.get("cells"), volumes.get("nuclei"), table, contacts, run, folder)
 
 

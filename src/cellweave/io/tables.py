@@ -5,7 +5,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from cellweave.errors import reading
+
 _ROWS_AT_ONCE = 10_000
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """Read a CSV file that `write_table` wrote."""
+    with reading(path):
+        return pd.read_csv(path)
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

@@ -88,7 +88,7 @@ def _check_claims(path: Path, tif: tifffile.TiffFile) -> None:
     if not tif.pages:
         raise damaged(path, "it has no first plane")
     page = tif.pages.first
-    check_size(path, page.shape, 1, _room(tif, page))
+    check_size(path, ((tif.imagej_metadata or {}).get("images", 1), *page.shape), 1, _room(tif, page))
     for pixels in _ome_pixels(tif):
         shape = [int(pixels.attrib[f"Size{axis}"]) for axis in "TCZYX"]
         check_size(path, shape, 1, _MOST_PLANES * math.prod(shape[-2:]))
@@ -102,9 +102,9 @@ def _room(tif: tifffile.TiffFile, page: tifffile.TiffPage) -> float:
 def _describe(path: Path, tif: tifffile.TiffFile, scene: Scene, options: dict[str, Any]) -> Source:
     number, scenes = choose_scene(path, [s.name or f"image {i}" for i, s in enumerate(tif.series)], scene)
     series = tif.series[number]
+    _check_complete(path, series)
     if not series.is_multifile:
         check_size(path, series.shape, 1, _room(tif, series.keyframe))
-    _check_complete(path, series)
     axes = series.axes
     if series.kind == "shaped" and axes.endswith("SYX"):
         # tifffile stores an array of three or four planes as colours unless it is told otherwise.

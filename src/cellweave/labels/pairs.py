@@ -71,30 +71,29 @@ def _count_pairs(a: np.ndarray, b: np.ndarray, start: int, touching: bool, table
 
     Runs are too short for their ends to be predicted, so the loops over voxels do not branch.
     """
-    keys, ends, runs = (
-        np.empty(_BATCH + 1, np.uint64),
-        np.empty(_BATCH, np.int64),
-        np.empty((_BATCH, 2), np.uint64),
-    )
+    changes, ends = np.empty(_BATCH, np.uint8), np.empty(_BATCH, np.uint16)
+    runs = np.empty((_BATCH, 2), np.uint64)
     used = 0
     for slot in range(len(table)):
         used += table[slot, 1] > 0
     while start < a.size and 3 * used < len(table):
         p, q = a[start : start + _BATCH], b[start : start + _BATCH]
+        for i in range(p.size - 1):
+            changes[i] = (p[i] != p[i + 1]) | (q[i] != q[i + 1])
+        changes[p.size - 1] = 1
+        n_ends = n_runs = 0
         for i in range(p.size):
-            low, high = (min(p[i], q[i]), max(p[i], q[i])) if touching else (p[i], q[i])
-            skip = touching & ((low == 0) | (low == high))
-            keys[i] = np.uint64(0) if skip else np.uint64(low) << np.uint64(32) | np.uint64(high)
-        keys[p.size] = ~keys[p.size - 1]
-        n_ends = n_runs = last = 0
-        for i in range(p.size):
-            ends[np.uint64(n_ends)] = i + 1
-            n_ends += keys[i] != keys[i + 1]
+            ends[np.uint64(n_ends)] = i
+            n_ends += changes[i]
+        before = -1
         for i in range(n_ends):
-            key = keys[np.uint64(last)]
-            runs[np.uint64(n_runs), 0], runs[np.uint64(n_runs), 1] = key, ends[i] - last
-            n_runs += (key > 0) | (not touching)
-            last = ends[i]
+            low, high = np.uint64(p[ends[i]]), np.uint64(q[ends[i]])
+            if touching:
+                low, high = min(low, high), max(low, high)
+            runs[np.uint64(n_runs), 0] = low << np.uint64(32) | high
+            runs[np.uint64(n_runs), 1] = ends[i] - before
+            n_runs += (low > 0) & (low != high) | (not touching)
+            before = ends[i]
         used += _insert(runs[:n_runs], table)
         start += p.size
     return start

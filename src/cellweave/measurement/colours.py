@@ -21,5 +21,5 @@ def colour_objects(labels: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, n
     for row in np.argsort(-degrees, kind="stable")[: np.count_nonzero(degrees)]:
         taken = set(colours[graph.indices[graph.indptr[row] : graph.indptr[row + 1]]].tolist())
         colours[row] = next(colour for colour in range(len(taken) + 1) if colour not in taken)
-    count = max(4, colours.max(initial=0) + 1)
+    count = max(4, int(colours.max(initial=0)) + 1)
     return colours, np.array([colorsys.hls_to_rgb(i / count, 0.5, 0.5) for i in range(count)])

@@ -23,7 +23,7 @@ class Mesh:
     def volume(self) -> float:
         """The volume inside."""
         a, b, c = (self.vertices - self.vertices[0])[self.faces.T]
-        return float(np.vdot(a, np.cross(b, c)) / 6)
+        return float((a * np.cross(b, c)).sum() / 6)
 
 
 def mesh_objects(labels: np.ndarray, spacing: Sequence[float]) -> Iterator[Mesh]:

@@ -61,21 +61,23 @@ def _smooth(vertices: np.ndarray, faces: np.ndarray, rounds: int) -> np.ndarray:
 def _collapse_round(vertices: np.ndarray, faces: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Shrink to a point up to `most` short edges, of which no two share a neighbour's face."""
     starts, following, preceding = _rings(faces, len(vertices))
-    edges = np.column_stack([np.repeat(np.arange(len(vertices)), np.diff(starts)), following])
-    edges = edges[edges[:, 0] < edges[:, 1]]
-    lengths = np.square(vertices[edges[:, 0]] - vertices[edges[:, 1]]).sum(axis=1)
+    ends = np.stack([np.repeat(np.arange(len(vertices), dtype=np.int32), np.diff(starts)), following])
+    ends = ends.compress(ends[0] < ends[1], axis=1)
+    steps = vertices.take(ends[0], axis=0) - vertices.take(ends[1], axis=0)
+    lengths = np.einsum("ij,ij->i", steps, steps)
+    order = np.argsort((lengths / lengths.max() * 65535).astype(np.uint16), kind="stable")  # a radix sort
     merged = np.arange(len(vertices), dtype=np.int32)
-    _collapse(vertices, edges[np.argsort(lengths, kind="stable")], starts, following, preceding, most, merged)
-    faces = merged[faces]
-    faces = faces[(faces != faces[:, [1, 2, 0]]).all(axis=1)]
+    _collapse(vertices, ends.take(order, axis=1), starts, following, preceding, most, merged)
+    a, b, c = (faces := merged.take(faces)).T
+    faces = faces.compress((a != b) & (b != c) & (c != a), axis=0)
     kept = merged == np.arange(len(vertices))
-    return vertices[kept], (np.cumsum(kept, dtype=np.int32) - 1)[faces]
+    return vertices.compress(kept, axis=0), (np.cumsum(kept, dtype=np.int32) - 1).take(faces)
 
 
 @numba.njit(cache=True, nogil=True)
 def _collapse(
     vertices: np.ndarray,
-    edges: np.ndarray,
+    ends: np.ndarray,
     starts: np.ndarray,
     following: np.ndarray,
     preceding: np.ndarray,
@@ -83,8 +85,8 @@ def _collapse(
     merged: np.ndarray,
 ) -> None:
     busy, middle = np.zeros(len(vertices), np.bool_), np.empty(3)
-    for edge in range(len(edges)):
-        a, b = edges[edge, 0], edges[edge, 1]
+    for edge in range(ends.shape[1]):
+        a, b = ends[0, edge], ends[1, edge]
         if busy[a] or busy[b]:
             continue
         # The surface stays closed if the ends share just two neighbours, and are not of a tetrahedron.

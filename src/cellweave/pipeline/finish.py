@@ -29,8 +29,11 @@ class Found:
 
     cells: np.ndarray | None = None
     nuclei: np.ndarray | None = None
-    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """More columns of the table, with label i's value at i - 1. The report counts boolean ones as flags."""
+    columns: Mapping[str, np.ndarray | pd.Series] = field(default_factory=dict)
+    """More columns of the table: arrays with label i's value at i - 1, or Series indexed by label.
+
+    The report counts boolean ones as flags.
+    """
     removed: Mapping[str, int] = field(default_factory=dict)
     """How many objects were removed, by a reason that users can read."""
     details: Mapping[str, Any] = field(default_factory=dict)
@@ -124,9 +127,14 @@ def finish(
     return result
 
 
-def _with_columns(table: pd.DataFrame, columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    rows = table["label"].to_numpy() - 1
-    given = {"confidence": np.nan} | {name: np.asarray(values)[rows] for name, values in columns.items()}
+def _with_columns(table: pd.DataFrame, columns: Mapping[str, np.ndarray | pd.Series]) -> pd.DataFrame:
+    labels = table["label"].to_numpy()
+    given = {"confidence": np.nan} | {
+        name: values.reindex(labels).to_numpy()
+        if isinstance(values, pd.Series)
+        else np.asarray(values)[labels - 1]
+        for name, values in columns.items()
+    }
     first = ["label", "volume_um3", "confidence"]
     table = table.assign(**given)
     return table[first + [name for name in table if name not in first]]

@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels, read_labels
 from cellweave.io.results import Folder, check_output, is_result, label_files, open_input, read_run
+from cellweave.io.tables import read_table
 from cellweave.pipeline.finish import Found, finish, time_points
 from cellweave.progress import say
 from cellweave.result import Result
@@ -30,7 +32,8 @@ def measure(
     Parameters
     ----------
     labels : path or array
-        ZYX or TZYX labels, whose ids are kept. Or a result folder, which brings its nuclei and its image.
+        ZYX or TZYX labels, whose ids are kept. Or a result folder, which brings its nuclei, its image and
+        its confidences.
     image : path or array, optional
         Gives the intensities. `axes` and `scene` say how to read it.
     nuclei : path or array, optional
@@ -42,9 +45,9 @@ def measure(
     """
     inputs = [labels, image, nuclei]
     stack = None if image is None else open_image(image, axes=axes, scene=scene)
-    given = {"cells": labels}
+    given, earlier = {"cells": labels}, None
     if is_result(labels):
-        given = dict(label_files(Path(labels)))
+        given, earlier = dict(label_files(Path(labels))), read_table(Path(labels, "cells.csv"))
         stack = stack or open_input(read_run(Path(labels)))
     if nuclei is not None:
         given["nuclei"] = nuclei
@@ -66,10 +69,11 @@ def measure(
         cells, inner = (
             read_labels(volumes[n].at(at.time)) if n in volumes else None for n in ("cells", "nuclei")
         )
+        columns = {} if earlier is None else _confidence(earlier, at.time)
         if cells is None or inner is None:
-            return Found(cells, inner)
-        stray = np.count_nonzero(inner[cells == 0])
-        return Found(cells, cells * (inner > 0), removed={"nuclear voxels outside every cell": int(stray)})
+            return Found(cells, inner, columns)
+        removed = {"nuclear voxels outside every cell": int(np.count_nonzero(inner[cells == 0]))}
+        return Found(cells, cells * (inner > 0), columns, removed)
 
     return finish(
         map(read, time_points(objects)),
@@ -83,6 +87,12 @@ def measure(
         out=out,
         overwrite=overwrite,
     )
+
+
+def _confidence(table: pd.DataFrame, time: int) -> dict[str, pd.Series]:
+    """What an earlier result knows that labels alone do not tell."""
+    rows = table[table["t"] == time] if "t" in table else table
+    return {"confidence": rows.set_index("label")["confidence"]}
 
 
 def _grid(stack: Stack) -> str:

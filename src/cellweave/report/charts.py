@@ -45,8 +45,12 @@ def histogram(
 ) -> Markup:
     """Draw how values are distributed, from zero or over `span`. NaN is left out."""
     finite = np.asarray(values, float)[np.isfinite(values)]
-    x = _Axis.around(span or [0, *finite], _LEFT, _RIGHT)
-    bins = (len(x.ticks) - 1) * (4 if finite.size < 200 else 8)
+    whole = np.asarray(values).dtype.kind in "iu"
+    limits: ArrayLike = span or (finite.min(initial=0), finite.max(initial=0) + whole)
+    x = _Axis.around(limits, _LEFT, _RIGHT, whole)
+    # Whole numbers need bins of a whole width, or some bins would hold more of them than others.
+    parts = [k for k in (10, 5, 4, 2, 1) if not whole or (x.ticks[1] - x.ticks[0]) % k == 0]
+    bins = (len(x.ticks) - 1) * next(k for k in parts if k < 10 or finite.size >= 200)
     counts, edges = np.histogram(finite.clip(*x.ticks[[0, -1]]), bins, tuple(x.ticks[[0, -1]]))
     y = _Axis.around([0, counts.max()], _BOTTOM, _TOP, whole=True)
     bars = [
