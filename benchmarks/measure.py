@@ -40,12 +40,13 @@ def check(table, theirs) -> None:
 
 
 def best_of_three(work):
+    """Return the outcome, and the least seconds on the clock and of processor time over all threads."""
     times = []
     for _ in range(3):
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.process_time()])
         outcome = work()
-        times.append(time.perf_counter() - start)
-    return outcome, min(times)
+        times.append([time.perf_counter(), time.process_time()] - start)
+    return outcome, np.min(times, axis=0)
 
 
 def main() -> None:
@@ -70,8 +71,9 @@ def main() -> None:
     print(
         f"{len(table):,} cells, {CHANNELS} channels, {' x '.join(map(str, SHAPE))} voxels; the values agree"
     )
-    print(f"cellweave.measure  {ours:6.2f} s  (with surfaces and contacts)")
-    print(f"regionprops_table  {theirs:6.2f} s  (without them): {theirs / ours:.1f} times as long")
+    print(f"{'':<20}{'clock':>8}{'processor':>12}")
+    for name, row in {"cellweave.measure": ours, "regionprops_table": theirs, "ratio": theirs / ours}.items():
+        print(f"{name:<20}{row[0]:8.2f}{row[1]:12.2f}")
 
 
 if __name__ == "__main__":

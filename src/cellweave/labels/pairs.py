@@ -40,7 +40,8 @@ def slab_contacts(framed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for axis, (voxels, shift) in enumerate([(flat, plane), (own, framed.shape[2]), (own, 1)]):
         a, b, counts = _pairs(voxels[:-shift], voxels[shift:], True)
         pairs.append(np.column_stack([a, b]))
-        faces.append(np.outer(counts, np.arange(3) == axis))
+        faces.append(np.zeros((len(counts), 3), np.int64))
+        faces[-1][:, axis] = counts
     return add_up_pairs(np.concatenate(pairs), np.concatenate(faces))
 
 
@@ -49,19 +50,19 @@ def add_up_pairs(pairs: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.
     keys = pairs[:, 0].astype(np.uint64) << 32 | pairs[:, 1].astype(np.uint64)
     order = np.argsort(keys, kind="stable")  # quick on lists that are each sorted
     starts = np.flatnonzero(np.diff(keys[order], prepend=np.uint64(0)))
-    return pairs[order[starts]], np.add.reduceat(counts[order], starts)
+    return pairs.take(order[starts], axis=0), np.add.reduceat(counts.take(order, axis=0), starts)
 
 
 def _pairs(a: np.ndarray, b: np.ndarray, touching: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     table, done = np.zeros((2**13, 2), np.uint64), 0
     while True:
         done = _count_pairs(a, b, done, touching, table)
-        entries = table[np.flatnonzero(table[:, 1])]
+        entries = table.compress(table[:, 1] > 0, axis=0)
         if done == a.size:
             break
         table = np.zeros((4 * len(table), 2), np.uint64)
         _insert(entries, table)
-    keys, counts = entries[np.argsort(entries[:, 0])].T
+    keys, counts = entries.take(np.argsort(entries[:, 0]), axis=0).T
     return (keys >> 32).astype(np.int64), (keys & 0xFFFFFFFF).astype(np.int64), counts.astype(np.int64)
 
 

@@ -52,7 +52,7 @@ def histogram(
     parts = [k for k in (10, 5, 4, 2, 1) if not whole or (x.ticks[1] - x.ticks[0]) % k == 0]
     bins = (len(x.ticks) - 1) * next(k for k in parts if k < 10 or finite.size >= 200)
     counts, edges = np.histogram(finite.clip(*x.ticks[[0, -1]]), bins, tuple(x.ticks[[0, -1]]))
-    y = _Axis.around([0, counts.max()], _BOTTOM, _TOP, whole=True)
+    y = _Axis.around(np.append(counts, 0), _BOTTOM, _TOP, whole=True)
     bars = [
         (x(low), y(count), round(x(high) - x(low) - 1, 1), f"{readable(low)} to {readable(high)}: {count}")
         for low, high, count in zip(edges, edges[1:], counts, strict=False)
