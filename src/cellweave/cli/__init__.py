@@ -9,13 +9,16 @@ from typing import Annotated, Any
 
 import typer
 
+from cellweave.cli import study
 from cellweave.cli.export import export
 from cellweave.cli.info import info
+from cellweave.cli.isolate import isolate
 from cellweave.cli.measure import measure
 from cellweave.errors import InputError
 
 COMMANDS: list[Callable[..., None]] = [
     info,
+    isolate,
     measure,
     export,
 ]
@@ -61,3 +64,8 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
 
 for _command in COMMANDS:
     app.command()(as_command(_command))
+
+_study = typer.Typer(no_args_is_help=True, help="Segment and validate many stacks of one cell each.")
+for _command in (study.run, study.evaluate, study.report, study.masks):
+    _study.command()(as_command(_command))
+app.add_typer(_study, name="study")

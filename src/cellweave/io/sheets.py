@@ -1,0 +1,112 @@
+"""Tables that people type: CSV and Excel files, with titles, blank rows and headers in their own spelling."""
+
+import csv
+import io
+import re
+import unicodedata
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+
+from cellweave.errors import InputError, reading
+
+Columns = Mapping[str, str]
+"""Each column's name, with its other spellings separated by spaces."""
+
+_MOST_BYTES = 50 * 2**20
+_MOST_ROWS, _MOST_COLUMNS = 200_000, 500
+
+
+@dataclass(frozen=True)
+class Row:
+    """The filled cells of a row, by column name."""
+
+    place: str
+    """The file and line, for messages."""
+    cells: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    rows: list[Row]
+    columns: list[str]
+    others: list[str]
+    """The headers that were not asked for."""
+
+
+def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
+    """Read the table whose header has one of the `key` columns.
+
+    Letter case, punctuation and the unit µm do not matter in headers.
+    """
+    spellings = {_plain(other): name for name, others in columns.items() for other in [name, *others.split()]}
+    with reading(path):
+        if not path.is_file():
+            raise InputError(f"{path} is not a file. Check the path.")
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"{path} is over 50 MB, too large for a sheet. Give a CSV or xlsx table.")
+        found = []
+        for grid in _grids(path):
+            known = [{spellings.get(_plain(cell)) for cell in row} - {None} for row in grid[:50]]
+            found += [(len(names), grid, at) for at, names in enumerate(known) if names & set(key)]
+    if not found:
+        raise InputError(
+            f"{path} has no column named {' or '.join(key)}. Add a header row; "
+            f"its columns may be {', '.join(columns)}."
+        )
+    _, grid, at = max(found, key=lambda option: option[0])
+    header = [spellings.get(_plain(cell)) for cell in grid[at]]
+    for name in filter(None, header):
+        twins = [cell for cell, other in zip(grid[at], header, strict=True) if other == name]
+        if len(twins) > 1:
+            raise InputError(f"In {path}, {twins[0]!r} and {twins[1]!r} both mean {name}. Rename one.")
+    rows = []
+    for line, cells in enumerate(grid[at + 1 :], at + 2):
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}, has more cells than the header. Quote values that hold the separator."
+            )
+        filled = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
+        if filled and cells != grid[at]:
+            rows.append(Row(f"{path}, line {line}", filled))
+    others = [cell for cell, name in zip(grid[at], header, strict=True) if cell and not name]
+    return Sheet(rows, [name for name in header if name], others)
+
+
+def _grids(path: Path) -> Iterator[list[list[str]]]:
+    """Yield each way to see the file as rows of cells: a worksheet, or a choice of separator."""
+    data = path.read_bytes()
+    if data.startswith(b"PK") and path.suffix.lower() not in (".csv", ".ods", ".numbers"):
+        yield from _worksheets(data)
+        return
+    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if text is None or "\0" in str(text):
+        raise InputError(f"{path} is neither text nor an xlsx workbook. Save it as CSV UTF-8, or as xlsx.")
+    for separator in ",;\t|":
+        lines = csv.reader(io.StringIO(str(text), newline=""), delimiter=separator, skipinitialspace=True)
+        yield [list(map(_text, row)) for row in lines]
+
+
+def _worksheets(data: bytes) -> list[list[list[str]]]:
+    import openpyxl  # slow to import
+
+    grids = []
+    with warnings.catch_warnings(action="ignore"):  # about styles and drop-down lists
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        for sheet in book.worksheets:
+            rows = sheet.iter_rows(max_row=_MOST_ROWS, max_col=_MOST_COLUMNS, values_only=True)
+            grids.append([list(map(_text, row)) for row in rows] * (sheet.sheet_state == "visible"))
+    return grids
+
+
+def _text(cell: object) -> str:
+    """Return a cell without padding, or the apostrophe that keeps text from being a formula."""
+    return "" if cell is None else re.sub(r"^'(?=[=+\-@])", "", str(cell).strip())
+
+
+def _plain(header: str) -> str:
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold())
+    return "".join(word for word in words if word not in ("um", "μm", "micron", "microns"))

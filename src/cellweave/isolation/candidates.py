@@ -1,0 +1,134 @@
+"""The objects of a stack that could be the cell, seen on a coarse grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from cellweave.isolation.background import Background, fit_background, spread
+from cellweave.isolation.components import Components
+from cellweave.isolation.masks import Mask
+from cellweave.resample import resample
+
+_MOST_PIXELS, _MOST_SLICES = 160, 64
+_MOST_OBJECTS = 12
+_SIGNIFICANT = 4  # times the noise
+
+
+@dataclass(frozen=True)
+class Overview:
+    """A channel on a coarse grid, smoothed, less its background."""
+
+    image: np.ndarray
+    background: Background
+    clear: np.ndarray
+    """Which voxels show only background."""
+    noise: float
+
+    @classmethod
+    def of(cls, volume: np.ndarray) -> "Overview":
+        depth, height, width = volume.shape
+        factor = max(np.sqrt(height * width) / _MOST_PIXELS, 1)
+        plane = (1, max(round(height / factor), 1), max(round(width / factor), 1))
+        blur = (0, max(1.2, 0.6 * factor), max(1.2, 0.6 * factor))
+        image = np.concatenate([resample(volume[z : z + 1], plane, blur) for z in range(depth)])
+        image = resample(
+            image, (min(depth, _MOST_SLICES), *plane[1:]), (0.5 * max(depth / _MOST_SLICES, 1), 0, 0)
+        )
+        background, clear = fit_background(image)
+        image -= background.on(image.shape)
+        return cls(image, background, clear, spread(image[clear]))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An object on the coarse grid, cut at a little under half its own brightness."""
+
+    mask: np.ndarray
+    brightness: float
+    sharpness: float
+    """The share of it that is above 0.6 of its brightness: low for a patch of glow."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The object taken for the cell."""
+
+    cell: Candidate
+    has_rival: bool
+    lacks_nucleus: bool
+
+
+def find_objects(overview: Overview) -> list[Candidate]:
+    """Return the largest objects that stand out from the noise, however they differ in brightness."""
+    image = overview.image
+    floor = max(_SIGNIFICANT * overview.noise, 0.02 * float(image.max()))
+    found = []
+    for patch in _largest_parts(image > floor):
+        level = brightness(image, patch)
+        for _ in range(3):
+            level = brightness(image, patch & (image > level / 2))
+        for part in _largest_parts(patch & (image > 0.4 * level)):
+            own = brightness(image, part)
+            found.append(Candidate(part, own, float((image[part] > 0.6 * own).mean())))
+        found = sorted(found, key=lambda candidate: -candidate.mask.sum())[:_MOST_OBJECTS]
+    return found
+
+
+def brightness(image: np.ndarray, mask: np.ndarray) -> float:
+    """Return the median of the innermost part of an object, which neither blur nor bright spots move."""
+    box = Mask.above(mask).box(2)
+    inside = mask[box]
+    step = int((np.count_nonzero(inside) / 200_000) ** 0.5) + 1
+    inside, image = inside[:, ::step, ::step], image[box][:, ::step, ::step]
+    depth = resample(inside, inside.shape, (1, 2, 2))[inside]
+    return float(np.median(image[inside][depth >= np.quantile(depth, 0.6) - 1e-4]))
+
+
+def choose(objects: list[Candidate], nuclei: list[Candidate] | None) -> Choice:
+    """Choose the object that the microscope was aimed at: of those with a nucleus, if any has one."""
+    holders = [candidate for candidate in objects if nuclei and _holds_nucleus(candidate, nuclei)]
+    objects = holders or objects
+    size, light, aim = np.array([_looks(candidate) for candidate in objects]).T
+    size /= size.max()
+    # Specks are ruled out by their size; among sizeable objects, place counts for more.
+    weight = size**2.5 / (size**2 + 0.2**2) * light
+    best = int((weight * aim).argmax())
+    rival = np.delete(weight, best).max(initial=0) / weight[best]
+    return Choice(objects[best], rival > 0.25, nuclei is not None and not holders)
+
+
+def has_two_bodies(silhouette: np.ndarray) -> bool:
+    """Say whether a 2D shape has two wide parts with a neck between them."""
+    depth = ndimage.distance_transform_edt(np.pad(silhouette, 1))
+    for neck in depth.max() * np.linspace(0.1, 0.7, 7):
+        parts, _ = ndimage.label(depth > neck, np.ones((3, 3)))
+        if len(np.unique(parts[depth > max(1.3 * neck, neck + 1.5, 0.35 * depth.max())])) > 1:
+            return True
+    return False
+
+
+def _looks(candidate: Candidate) -> tuple[float, float, float]:
+    """Return an object's size, how distinct it is, and how well the field is aimed at it."""
+    footprint = candidate.mask.any(axis=0)
+    at = np.argwhere(footprint)
+    off_centre = np.linalg.norm(((at + 0.5) / footprint.shape).mean(axis=0) - 0.5)
+    is_cut = footprint[[0, -1]].any() or footprint[:, [0, -1]].any()
+    return (
+        np.sqrt(len(at)) * np.cbrt(candidate.mask.sum()),
+        np.sqrt(candidate.brightness) * candidate.sharpness,
+        (0.1 + np.exp(-((off_centre / 0.22) ** 2))) / (1 + 0.5 * is_cut),
+    )
+
+
+def _holds_nucleus(candidate: Candidate, nuclei: list[Candidate]) -> bool:
+    # The cell's stain is often dark where its nucleus is.
+    body = ndimage.binary_fill_holes(candidate.mask, axes=(1, 2))
+    most = max(nucleus.brightness * nucleus.mask.sum() for nucleus in nuclei)
+    return any(nucleus.brightness * (nucleus.mask & body).sum() > 0.15 * most for nucleus in nuclei)
+
+
+def _largest_parts(mask: np.ndarray) -> list[np.ndarray]:
+    parts = Components(Mask.above(mask))
+    order = np.argsort(-parts.sizes, kind="stable")[:_MOST_OBJECTS]
+    return [parts.one(i).array() for i in order if parts.sizes[i] >= max(0.01 * parts.sizes.max(), 8)]

@@ -1,0 +1,48 @@
+"""Mosaics: a stack's three projections, above the same three of each recipe's mask."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from skimage.measure import block_reduce
+
+_WIDEST, _NARROWEST = 1200, 600  # pixels for the three views together
+_GAP, _LINE = 8, 24
+_MASK = np.array([255, 176, 46])
+
+
+def mosaic(
+    title: str, projections: Sequence[np.ndarray], masks: Mapping[str, Sequence[np.ndarray]]
+) -> Image.Image:
+    """Draw a row for the image and one for each captioned mask, as XY, XZ and YZ with cubic voxels."""
+    span = sum(view.shape[1] for view in projections)
+    shrink, enlarge = -(-span // _WIDEST), -(-_NARROWEST // span)
+    low, high = np.percentile(projections[0], [1, 99.8]).astype(float)
+    greys = [
+        ((_reduce(view, shrink) - low) / (high - low or projections[0].max() - low or 1)).clip(0, 1) ** 0.7
+        for view in projections
+    ]
+    rows = {"image: XY, XZ, YZ": [grey[..., None] * [255, 255, 255] for grey in greys]}
+    for caption, silhouettes in masks.items():
+        # The image shows dimly around the mask, so that what was left out can be seen.
+        rows[caption] = [
+            np.where(_reduce(inside, shrink)[..., None], _MASK, grey[..., None] * 130)
+            for inside, grey in zip(silhouettes, greys, strict=True)
+        ]
+    height = max(len(grey) for grey in greys) * enlarge + _LINE + _GAP
+    width = sum(grey.shape[1] for grey in greys) * enlarge + 4 * _GAP
+    picture = Image.new("RGB", (width, _LINE + _GAP + height * len(rows)), "#232935")
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(15)
+    pen.text((_GAP, _GAP), title, "white", font)
+    for number, (caption, views) in enumerate(rows.items()):
+        left, top = _GAP, _LINE + _GAP + number * height
+        pen.text((left, top + 2), caption, "#c5ccd9", font)
+        for view in views:
+            pixels = view.astype(np.uint8).repeat(enlarge, 0).repeat(enlarge, 1)
+            picture.paste(Image.fromarray(pixels), (left, top + _LINE))
+            left += pixels.shape[1] + _GAP
+    return picture
+
+
+def _reduce(view: np.ndarray, factor: int) -> np.ndarray:
+    return block_reduce(view, factor, np.max, cval=view.min()) if factor > 1 else view  # keeps thin processes

@@ -1,0 +1,197 @@
+"""The report of a study, from its tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from markupsafe import Markup
+
+from cellweave.report.categories import intervals, profiles, strips
+from cellweave.report.page import Section, write_page
+
+Tables = Mapping[str, pd.DataFrame]
+
+_MOST_ROWS = 40
+_SHAPES = {
+    "volume_um3": ("Volume", "µm³"),
+    "surface_um2": ("Surface", "µm²"),
+    "sphericity": ("Sphericity", "1 for a ball"),
+    "elongation": ("Elongation", "large for rods"),
+    "flatness": ("Flatness", "large for sheets"),
+    "gyration_radius_um": ("Radius of gyration", "µm"),
+}
+
+
+def write_study_report(
+    path: Path,
+    title: str,
+    notices: Sequence[str],
+    tables: Tables,
+    recipes: Sequence[str],
+    mosaics: Mapping[str, str],
+    settings: Mapping[str, Any],
+) -> None:
+    """Write the page. `recipes` are shown in detail, the chosen one first; `mosaics` are data URLs."""
+    results = tables["results"]
+    shown = _of(results, recipes[0])
+    tiles: dict[str, Any] = {"stacks": len(shown), "groups": shown["group"].nunique()}
+    for row in _of(tables["accuracy"], recipes[0]).itertuples():
+        tiles[f"Dice of {row.recipe}"] = f"{row.dice:.2f}"
+    success = tables["success"]
+    for row in success[(success["recipe"] == recipes[0]) & success["group"].isna()].itertuples():
+        tiles[f"usable with {row.recipe} ({row.low:.0%} to {row.high:.0%})"] = f"{row.success:.0%}"
+    tiles[f"flagged by {recipes[0]}"] = int((shown["doubts"] != "").sum())
+    write_page(
+        path,
+        "study.html",
+        title=title,
+        subtitle=f"cellweave {version('cellweave')} · study",
+        tiles=tiles,
+        notices=notices,
+        sections=[
+            *_accuracy(tables),
+            *_verdicts(success),
+            _shape(tables, recipes[0]),
+            *_doubts(tables, recipes),
+            _steps(tables["steps"], recipes),
+            _efficiency(tables),
+            Section("Stacks to outline", "See sample.csv.", table=_headed(tables["sample"])),
+            Section("Settings", facts=settings),
+        ],
+        mosaics=mosaics,
+        tables=tables,
+    )
+
+
+def _headed(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(columns=lambda name: name.replace("_", " "))
+
+
+def _of(table: pd.DataFrame, recipe: str) -> pd.DataFrame:
+    return table[table["recipe"] == recipe]
+
+
+def _by(table: pd.DataFrame, key: str, column: str) -> dict[str, pd.Series]:
+    return {str(name): rows[column] for name, rows in table.groupby(key, sort=False)}
+
+
+def _accuracy(tables: Tables) -> Iterator[Section]:
+    dice, by_group, pairs = tables["dice"], tables["accuracy_by_group"], tables["rater_pairs"]
+    if dice.empty:
+        text = "No outlines yet. Outline the projections in to-outline/, then run: cellweave study evaluate."
+        yield Section("Accuracy", text)
+        return
+    best = tables["accuracy"]["recipe"].tolist()
+    figures = [strips(_by(dice, "recipe", "dice"), "All recipes", "Dice", (0, 1))]
+    for recipe in best[:2]:
+        figures.append(strips(_by(_of(dice, recipe), "group", "dice"), recipe, "Dice", (0, 1)))
+    table = by_group.pivot(index="recipe", columns="group", values="dice").loc[
+        best, by_group["group"].unique()
+    ]
+    table.insert(0, "all groups", tables["accuracy"]["dice"].to_numpy(), allow_duplicates=True)
+    yield Section(
+        "Accuracy",
+        f"Overlap of each mask's silhouettes with {len(dice) // len(best)} outlined views of "
+        f"{dice['stack'].nunique()} stacks. Above 0.7 is good. The best two are {best[0]} and {best[1]}. "
+        "A dot is a view, and a bar the mean. Errors that hide in all three silhouettes are not seen.",
+        figures=figures,
+        table=table.map("{:.3f}".format).reset_index(allow_duplicates=True),
+    )
+    if pairs.empty:
+        yield Section("Precision", "The agreement between raters needs two who outline the same views.")
+        return
+    facts = {"pairs of outlines": len(pairs), "mean Dice": pairs["dice"].mean()}
+    yield Section(
+        "Precision",
+        "The agreement between raters. No recipe can be shown to be much more accurate than this.",
+        facts | {"standard deviation": pairs["dice"].std()},
+        [strips(_by(pairs, key, "dice"), f"By {key}", "Dice", (0, 1)) for key in ("view", "group")],
+    )
+
+
+def _verdicts(success: pd.DataFrame) -> Iterator[Section]:
+    if success.empty:
+        text = "No verdicts yet. Page through mosaics/, fill in the verdict sheet, and give it to evaluate."
+        yield Section("Verdicts", text)
+        return
+    success = success.fillna({"group": "all groups"})
+    series = {
+        str(name): rows[["low", "success", "high"]] for name, rows in success.groupby("recipe", sort=False)
+    }
+    groups = success["group"].tolist()[: len(success) // len(series)]
+    table = success.drop(columns=["success", "low", "high", "failure"])
+    table["P(success), 95% interval"] = [
+        f"{row.success:.3f} ({row.low:.3f} to {row.high:.3f})" if row.imaged else "–"
+        for row in success.itertuples()
+    ]
+    text = "P(success) is the usable stacks over the reviewed ones, rejected stacks included."
+    if success["unreviewed"].any():
+        text += " Some are not reviewed: it holds for those only if the reviewed ones were picked at random."
+    figure = intervals(groups, series, "P(success), with its 95% Wilson interval", "share usable")
+    yield Section("Verdicts", text, figures=[figure], table=table)
+
+
+def _shape(tables: Tables, recipe: str) -> Section:
+    cells, summary = _of(tables["cells"], recipe), _of(tables["shape"], recipe)
+    if cells.empty:
+        return Section("Shape", f"{recipe} left no usable cell to measure.")
+    text = f"The {len(cells):,} cells of {recipe} that were judged usable."
+    if (cells["basis"] != "usable").any():
+        text = f"Provisional, as there are no verdicts on {recipe}: the {len(cells):,} cells without a flag."
+    figures = [strips(_by(cells, "group", name), *labels) for name, labels in _SHAPES.items()]
+    table = summary.drop_duplicates("group")[["group", "cells"]]
+    for name, (title, unit) in _SHAPES.items():
+        rows = summary[summary["measurement"] == name]
+        header = f"{title}, {unit}" if "µm" in unit else title
+        table[header] = [_spread(mean, sd) for mean, sd in zip(rows["mean"], rows["sd"], strict=True)]
+    return Section("Shape", f"{text} The table has mean ± standard deviation.", figures=figures, table=table)
+
+
+def _spread(mean: float, sd: float) -> str:
+    digits = 0 if mean >= 100 else 1 if mean >= 10 else 2
+    return f"{mean:,.{digits}f}" + (f" ± {sd:,.{digits}f}" if pd.notna(sd) else "")
+
+
+def _doubts(tables: Tables, recipes: Sequence[str]) -> Iterator[Section]:
+    results, failed = tables["results"], tables["failed"]
+    if len(failed):
+        text = f"{len(failed):,} could not be segmented, and are in no other table. All are in failed.csv."
+        yield Section("Failed files", text, table=failed.head(_MOST_ROWS))
+    flagged = results[(results["recipe"] == recipes[0]) & (results["doubts"] != "")]
+    listed = f" The first {_MOST_ROWS} are listed." if len(flagged) > _MOST_ROWS else ""
+    yield Section(
+        "Doubtful stacks",
+        f"{recipes[0]} flags {len(flagged):,}.{listed} results.csv has every recipe's flags.",
+        table=flagged.sort_values("confidence", kind="stable")[["stack", "group", "doubts"]].head(_MOST_ROWS)
+        if len(flagged)
+        else None,
+    )
+
+
+def _steps(steps: pd.DataFrame, recipes: Sequence[str]) -> Section:
+    figures: list[Markup] = []
+    for recipe in dict.fromkeys([*recipes, "A12", "A22"]):
+        rows = _of(steps, recipe)
+        names = rows.drop_duplicates("position")["step"].tolist()
+        figures.append(profiles(names, _by(rows, "group", "mean_voxels"), recipe, "mean voxels"))
+    text = (
+        "Foreground after each step, a line per group. Where lines cross, a step is sensitive to the group."
+    )
+    return Section("Counts per step", text, figures=figures)
+
+
+def _efficiency(tables: Tables) -> Section:
+    results, stacks, efficiency = tables["results"], tables["stacks"], tables["efficiency"]
+    results = results.assign(seconds=results["search_seconds"] + results["steps_seconds"])
+    return Section(
+        "Time and memory",
+        "Wall time on one thread. A step that recipes share ran once, and is counted in each of them. "
+        "Memory is the most that was allocated at once for a stack, its pixels included.",
+        figures=[
+            strips(_by(results, "recipe", "seconds"), "Time per stack", "seconds"),
+            strips(_by(stacks, "group", "peak_mb"), "Peak memory per stack", "MB"),
+        ],
+        table=_headed(efficiency[efficiency["group"].isna()].drop(columns="group")),
+    )

@@ -1,0 +1,132 @@
+"""`study report` and `study masks`: what leaves a study as files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from cellweave.errors import InputError
+from cellweave.io.output import whole_folder
+from cellweave.io.results import Folder
+from cellweave.io.samples import file_name
+from cellweave.io.tables import write_table
+from cellweave.io.tiff import write_ome_tiff
+from cellweave.progress import say, step
+from cellweave.report.mosaics import mosaic
+from cellweave.report.page import readable
+from cellweave.report.pictures import data_url
+from cellweave.report.study import write_study_report
+from cellweave.study import statistics
+from cellweave.study.evaluation import Evaluation, assess, open_finished
+from cellweave.study.store import Study, recipe_name
+from cellweave.threads import in_threads
+
+_SHOWN = 6  # mosaics of each kind in the page
+_MOSAICS_AT_ONCE = 32
+
+
+def report(study: Folder | Study, *, recipes: str | Sequence[str] | None = None) -> Path:
+    """Write the study's folder ``report``: one page, each table as CSV, and a mosaic per stack.
+
+    Also writes a verdict sheet to fill in, unless it is there. Returns the path of the page.
+
+    Parameters
+    ----------
+    study : path or Study
+    recipes : "auto,A12" or sequence, optional
+        The recipes in the mosaics; shapes are plotted for the first. By default those with verdicts, or else
+        the best two, or else auto and A12.
+    """
+    study = open_finished(study)
+    evaluation = assess(study)
+    chosen = _choose_recipes(recipes, evaluation)
+    tables = study_tables(study, chosen, evaluation)
+    results = tables["results"].set_index(["stack", "recipe"])
+    stacks = tables["stacks"]["stack"].tolist()
+    facts = results[["group", "threshold", "doubts"]].to_dict("index")
+
+    def draw(stack: str) -> Image.Image:
+        rows = {}
+        for recipe in chosen:
+            row = facts[stack, recipe]
+            caption = f"{recipe}, threshold {readable(row['threshold'])}   {row['doubts']}"
+            rows[caption] = study.mask(stack, recipe).projections()
+        return mosaic(f"{stack} ({row['group']})", study.projections(stack), rows)
+
+    first = results.xs(chosen[0], level="recipe")
+    doubtful = first[first["doubts"] != ""].sort_values("confidence", kind="stable")["doubts"]
+    shown = {row.stack: row.role for row in tables["sample"].head(_SHOWN).itertuples()}
+    shown |= doubtful.head(_SHOWN).to_dict()
+    out = study.folder / "report"
+    ours = ["report.html", "mosaics", *(f"{name}.csv" for name in tables)]
+    with whole_folder(out, lambda folder: ours, overwrite=True) as folder, step("Drawing mosaics") as advance:
+        (folder / "mosaics").mkdir()
+        for start in range(0, len(stacks), _MOSAICS_AT_ONCE):
+            in_threads(
+                lambda stack: draw(stack).save(
+                    folder / "mosaics" / f"{file_name(stack)}.png", compress_level=1
+                ),
+                stacks[start : start + _MOSAICS_AT_ONCE],
+            )
+            advance(start / len(stacks))
+        for name, table in tables.items():
+            write_table(folder / f"{name}.csv", table)
+        pictures = {
+            f"{stack}: {why}": data_url(draw(stack), "jpeg", quality=80) for stack, why in shown.items()
+        }
+        title, settings = study.folder.resolve().name, study.get("settings")
+        write_study_report(
+            folder / "report.html", title, evaluation.notices, tables, chosen, pictures, settings
+        )
+    sheet = study.folder / f"verdicts-{'-'.join(chosen)}.csv"
+    if not sheet.exists() and evaluation.success.empty:
+        blank = tables["stacks"][["stack", "group"]].assign(**dict.fromkeys([*chosen, "note"], ""))
+        write_table(sheet, blank)
+        say(f"Wrote {sheet}, to fill in while you page through {out / 'mosaics'}.")
+    return out / "report.html"
+
+
+def masks(study: Folder | Study, *, out: Folder, recipe: str = "auto", overwrite: bool = False) -> None:
+    """Write one recipe's mask of every stack as an OME-TIFF of 0 and 1, with its voxel size."""
+    study, recipe = open_finished(study), recipe_name(recipe)
+    stacks = study.stacks()
+    names = [f"{file_name(stack)}.mask.ome.tif" for stack in stacks["stack"]]
+    with whole_folder(Path(out), lambda folder: names, overwrite) as folder, step("Saving masks") as advance:
+        for done, (name, row) in enumerate(zip(names, stacks.itertuples(), strict=True)):
+            size = row.voxel_z_um, row.voxel_y_um, row.voxel_x_um
+            write_ome_tiff(folder / name, study.mask(row.stack, recipe).labels(np.uint8), "ZYX", size)
+            advance(done / len(names))
+
+
+def study_tables(study: Study, recipes: Sequence[str], evaluation: Evaluation) -> dict[str, pd.DataFrame]:
+    """Return every table of the report, by the name of its file. Shapes are those of `recipes`."""
+    stacks, results, verdicts = study.stacks(), study.results(), study.verdicts()
+    counts = statistics.step_counts(results, stacks)
+    means = counts.groupby(["recipe", "group", "position", "step"], sort=False)["voxels"].mean()
+    cells = statistics.usable_cells(results, verdicts, recipes)
+    return {
+        "stacks": stacks,
+        "failed": study.failed(),
+        "results": results.drop(columns="counts"),
+        "counts": counts,
+        "steps": means.rename("mean_voxels").reset_index(),
+        "sample": statistics.choose_sample(results, study.get("per_group", 2)),
+        **evaluation.tables(),
+        "verdicts": verdicts[verdicts["recipe"].isin(evaluation.success["recipe"])].drop(columns="given"),
+        "cells": cells,
+        "shape": statistics.shape_summary(cells),
+        "efficiency": statistics.efficiency(results, stacks),
+    }
+
+
+def _choose_recipes(given: str | Sequence[str] | None, evaluation: Evaluation) -> list[str]:
+    if given is not None:
+        names = given.split(",") if isinstance(given, str) else given
+        if not names:
+            raise InputError("No recipe is given. Name one or more, such as auto,A12.")
+        return list(dict.fromkeys(map(recipe_name, names)))
+    overall = evaluation.success[evaluation.success["group"].isna()]
+    judged = overall.sort_values("usable", ascending=False, kind="stable")["recipe"].tolist()
+    return judged or evaluation.best or ["auto", "A12"]

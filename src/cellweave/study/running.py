@@ -1,0 +1,231 @@
+"""`study run`: segment every stack that is not done yet, then write the projections to outline."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import psutil
+from filelock import FileLock, Timeout
+
+from cellweave.errors import InputError
+from cellweave.io.headers import Scene
+from cellweave.io.images import VoxelSizeLike
+from cellweave.io.output import check_folder
+from cellweave.io.results import Folder, fingerprint
+from cellweave.io.samples import Sample, file_name, read_samples
+from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.units import parse_voxel_size
+from cellweave.isolation.recipes import Search
+from cellweave.pipeline.many import Failure, run_each
+from cellweave.progress import say, step
+from cellweave.stack import UNKNOWN_SIZE, Channel
+from cellweave.study.database import FILE, put, transaction
+from cellweave.study.segmenting import Segmented, open_sample, segment
+from cellweave.study.statistics import choose_sample
+from cellweave.study.store import VIEWS, Study
+from cellweave.threads import limit_threads, thread_count
+
+TO_OUTLINE = "to-outline"
+
+_BYTES_PER_VOXEL, _BYTES_PER_WORKER = 24, 300e6
+
+
+def run(
+    source: Folder,
+    *,
+    out: Folder,
+    channel: Channel | None = None,
+    nucleus: Channel | None = None,
+    voxel_size: VoxelSizeLike = None,
+    axes: str | None = None,
+    scene: Scene = None,
+    thresholds: str | range = "1:254",
+    min_size: int = 500,
+    per_group: int = 2,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> Study:
+    """Run all seven recipes on every stack of a study. Called again, it does only what is new or changed.
+
+    Parameters
+    ----------
+    source : path
+        A folder with a subfolder per group, or a sample sheet (CSV or xlsx).
+    out : path
+        The study's folder.
+    channel, nucleus, voxel_size, axes, scene, thresholds, min_size
+        As for `isolate`. A cell of the sheet overrides them for its row.
+    per_group : int
+        How many stacks of each group to choose for outlining.
+    workers : int, optional
+        By default one per core, as far as memory allows.
+    overwrite : bool
+        Allow other settings than before, or dropping stacks. Outlines and verdicts are never deleted.
+
+    Returns
+    -------
+    Study
+        Its `failed()` lists the files that could not be segmented.
+    """
+    search, out = Search.parse(thresholds, min_size), Path(out)
+    if per_group < 1:
+        raise InputError(f"--per-group is {per_group}. Give 1 or more.")
+    size = None if voxel_size is None else list(parse_voxel_size(voxel_size, UNKNOWN_SIZE))
+    given = {"channel": channel, "nucleus": nucleus, "axes": axes, "scene": scene}
+    options = {key: None if value is None else str(value) for key, value in given.items()} | {
+        "voxel_size": size
+    }
+    samples = [
+        _with_defaults(sample, options) for sample in read_samples(Path(source), ["channel", "nucleus"])
+    ]
+    with limit_threads(workers):
+        most = thread_count()
+    say(f"{len(samples):,} stacks in {len({sample.group for sample in samples})} groups. The first:")
+    need = _memory_need(samples)
+    if not (out / FILE).exists():
+        check_folder(out, lambda folder: ["run.lock"], True, [source, *(sample.path for sample in samples)])
+    with _locked(out):
+        settings = options | {"thresholds": str(search), "min_size": min_size}
+        stamps = {sample.name: _stamp(sample, search) for sample in samples}
+        study, waiting = _begin(out, samples, stamps, settings, overwrite)
+        study.set("per_group", per_group)
+        if len(waiting) < len(samples):
+            say(f"{len(samples) - len(waiting):,} are done already.")
+        fitting = int(0.8 * psutil.virtual_memory().available / need)
+        workers = max(min(workers or min(most, fitting), len(waiting)), 1)
+        with step(f"Segmenting {len(waiting):,} stacks") as advance:
+            outcomes = run_each(partial(segment, search=search), waiting, workers)
+            for done, (sample, outcome) in enumerate(outcomes, 1):
+                _save(study, sample.name, stamps[sample.name], outcome)
+                advance(done / len(waiting))
+        _write_projections(study, per_group)
+    return study
+
+
+def _with_defaults(sample: Sample, options: dict[str, Any]) -> Sample:
+    merged = options | sample.options
+    if options["voxel_size"] and "voxel_size" in sample.options:
+        merged["voxel_size"] = parse_voxel_size(sample.options["voxel_size"], options["voxel_size"])
+    return replace(sample, options=merged)
+
+
+def _memory_need(samples: list[Sample]) -> float:
+    """Read the headers, and return the bytes that a worker may need. If none is usable, raise its error."""
+    voxels, errors = 0, []
+    for sample in samples:
+        try:
+            stack, *_ = open_sample(sample)
+        except InputError as error:
+            errors.append(str(error))
+            continue
+        if not voxels:
+            say(stack.describe())
+        voxels = max(voxels, math.prod(stack.shape))
+    if not voxels:
+        raise InputError(f"None of the stacks can be used. {errors[0]}")
+    return voxels * _BYTES_PER_VOXEL + _BYTES_PER_WORKER
+
+
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with FileLock(out / "run.lock", blocking=False):
+            yield
+    except Timeout:
+        raise InputError(f"Another run is working on {out}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise InputError(
+            f"Could not write {out}: {error.strerror or error}. Mend that, and run again."
+        ) from error
+
+
+def _stamp(sample: Sample, search: Search) -> str:
+    """Sum up what a stack's result depends on, without reading its pixels."""
+    states = []
+    with suppress(OSError):  # the worker will say what is wrong with the file
+        files = sorted(sample.path.rglob("*")) if sample.path.is_dir() else [sample.path]
+        states = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    record = [states, sample.options, str(search), search.min_size, version("cellweave")]
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
+
+
+def _begin(
+    out: Path, samples: list[Sample], stamps: dict[str, str], settings: dict[str, Any], overwrite: bool
+) -> tuple[Study, list[Sample]]:
+    """Record the list of stacks, drop results that are out of date, and return the stacks still to do."""
+    with transaction(out, create=True) as database:
+        done = dict(database.execute("SELECT stack, stamp FROM stacks"))
+        if done and not overwrite:
+            before = Study(out).get("settings")
+            changes = [
+                f"was run with --{key.replace('_', '-')} {value}"
+                if value
+                else f"had no --{key.replace('_', '-')}"
+                for key, value in before.items()
+                if value != settings[key]
+            ]
+            changes += [f"has {name}, which is no longer listed" for name in done if name not in stamps]
+            if changes:
+                raise InputError(
+                    f"The study in {out} {changes[0]}. Give the same input as before, choose another --out, "
+                    "or add --overwrite to update it (outlines and verdicts are kept)."
+                )
+        for table in ("stacks", "results", "arrays"):
+            stale = [[name] for name, stamp in done.items() if stamps.get(name) != stamp]
+            database.executemany(f"DELETE FROM {table} WHERE stack = ?", stale)
+        database.execute("DELETE FROM listed")
+        for position, sample in enumerate(samples):
+            row = {
+                "stack": sample.name,
+                "group": sample.group,
+                "path": str(sample.path),
+                "position": position,
+            }
+            put(database, "listed", row)
+        put(database, "meta", {"key": "settings", "value": json.dumps(settings)})
+    return Study(out), [sample for sample in samples if done.get(sample.name) != stamps[sample.name]]
+
+
+def _save(study: Study, name: str, stamp: str, outcome: Segmented | Failure) -> None:
+    with transaction(study.folder) as database:
+        if isinstance(outcome, Failure):
+            say(f"{name} failed: {outcome.message}")
+            database.execute("UPDATE listed SET error = ? WHERE stack = ?", [outcome.message, name])
+            return
+        put(database, "stacks", {"stack": name, "stamp": stamp} | outcome.stack)
+        for row in outcome.results:
+            put(database, "results", {"stack": name} | row)
+        for key, data in outcome.arrays.items():
+            put(database, "arrays", {"stack": name, "name": key, "data": data})
+
+
+def _write_projections(study: Study, per_group: int) -> None:
+    """Replace the projections of an earlier run, except any that someone has saved over."""
+    folder = study.folder / TO_OUTLINE
+    folder.mkdir(exist_ok=True)
+    for path in untouched_projections(study):
+        path.unlink()
+    written, stacks = {}, study.stacks().set_index("stack")
+    for name in choose_sample(study.results(), per_group)["stack"]:
+        z, y, x = stacks.loc[name, ["voxel_z_um", "voxel_y_um", "voxel_x_um"]]
+        for view, pixels, size in zip(VIEWS, study.projections(name), [(y, x), (z, x), (z, y)], strict=True):
+            path, partial_file = folder / f"{file_name(name)}_{view}.tif", folder / ".partial"
+            if not path.exists():
+                write_ome_tiff(partial_file, pixels, "YX", (None, *size))
+                written[path.name] = fingerprint(partial_file)
+                study.set("projections", written)
+                partial_file.replace(path)
+
+
+def untouched_projections(study: Study) -> list[Path]:
+    """Return the files in to-outline/ that are still as the run wrote them."""
+    written = {study.folder / TO_OUTLINE / name: mark for name, mark in study.get("projections", {}).items()}
+    return [path for path, mark in written.items() if path.is_file() and fingerprint(path) == mark]
