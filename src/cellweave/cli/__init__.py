@@ -10,14 +10,20 @@ from typing import Annotated, Any
 import typer
 
 from cellweave.cli import study
+from cellweave.cli.compose import compose
+from cellweave.cli.demo import demo
 from cellweave.cli.export import export
 from cellweave.cli.info import info
 from cellweave.cli.isolate import isolate
 from cellweave.cli.measure import measure
+from cellweave.cli.segment import segment
 from cellweave.errors import InputError
 
 COMMANDS: list[Callable[..., None]] = [
+    demo,
     info,
+    segment,
+    compose,
     isolate,
     measure,
     export,

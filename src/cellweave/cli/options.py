@@ -12,3 +12,8 @@ Scene = Annotated[str | None, typer.Option(metavar="NAME|N", help="Which image, 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to create.", show_default=False)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result in --out.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.")]
+Nucleus = Annotated[str | None, typer.Option(metavar="CH,..", help="Channels that show nuclei.")]
+Membrane = Annotated[str | None, typer.Option(metavar="CH,..", help="Channels that show cell membranes.")]
+Cytoplasm = Annotated[str | None, typer.Option(metavar="CH,..", help="Channels that fill the cells.")]
+Workers = Annotated[int | None, typer.Option(metavar="N", help="Threads to use. All cores by default.")]
+Model = Annotated[str, typer.Option(metavar="NAME", help="'builtin', or the path of a saved model.")]

@@ -3,7 +3,10 @@
 import numba
 import numpy as np
 
+from cellweave.threads import in_threads
+
 _BATCH = 2048
+_SLAB = 8  # planes
 
 
 def overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -26,7 +29,13 @@ def contacts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     faces : ndarray, shape (M, 3)
         The faces shared between neighbours along z, y and x.
     """
-    return slab_contacts(np.pad(labels, ((1, 0), (0, 1), (0, 1))))
+
+    def within(start: int) -> tuple[np.ndarray, np.ndarray]:
+        slab = labels[max(start - 1, 0) : start + _SLAB]
+        return slab_contacts(np.pad(slab, ((int(start == 0), 0), (0, 1), (0, 1))))
+
+    pairs, faces = zip(*in_threads(within, range(0, len(labels), _SLAB)), strict=True)
+    return add_up_pairs(np.concatenate(pairs), np.concatenate(faces))
 
 
 def slab_contacts(framed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

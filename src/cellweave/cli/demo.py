@@ -1,0 +1,20 @@
+"""`cellweave demo`."""
+
+from pathlib import Path
+
+import typer
+
+import cellweave
+from cellweave.cli import options
+from cellweave.cli.outcome import announce
+
+
+def demo(out: options.Out = Path("cellweave-demo"), overwrite: options.Overwrite = False) -> None:
+    """Segment a simulated tissue, and compare the result with its known cells."""
+    result, scores = cellweave.demo(out, overwrite=overwrite)
+    for kind, score in scores.items():
+        typer.echo(
+            f"{kind.capitalize()}: AP50 {score.ap50:.3f}, mAP {score.mean_ap:.3f} "
+            f"({score.tp} of {score.true_objects} found, {score.fp} false)"
+        )
+    announce(result)

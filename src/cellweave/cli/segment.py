@@ -1,0 +1,39 @@
+"""`cellweave segment`."""
+
+from typing import Annotated
+
+import typer
+
+import cellweave
+from cellweave.cli import options
+from cellweave.cli.outcome import announce
+
+
+def segment(
+    image: options.Image,
+    out: options.Out,
+    nucleus: options.Nucleus = None,
+    membrane: options.Membrane = None,
+    cytoplasm: options.Cytoplasm = None,
+    voxel_size: options.VoxelSize = None,
+    axes: options.Axes = None,
+    scene: options.Scene = None,
+    diameter: Annotated[
+        float | None, typer.Option(metavar="UM", help="Typical width of the objects. Found by default.")
+    ] = None,
+    nucleus_diameter: Annotated[
+        float | None, typer.Option(metavar="UM", help="The same for nuclei, when there are cells too.")
+    ] = None,
+    model: options.Model = "builtin",
+    device: Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, coreml, directml or rocm.")] = "cpu",
+    drop: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FLAG,..", help="Remove no_nucleus, several_nuclei, stray_nucleus, touches_border."
+        ),
+    ] = None,
+    workers: options.Workers = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Find every cell and nucleus in an image."""
+    announce(cellweave.segment(**locals()))

@@ -1,0 +1,140 @@
+"""The 2D regions of a view, held as runs: far smaller than the masks, whatever their type or values."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from cellweave.composition.crossings import count_crossings
+
+_LONGEST_RUN = 2**16 - 1
+
+
+@dataclass(frozen=True)
+class View:
+    """The regions of the planes across one axis, numbered from 1, plane after plane.
+
+    Runs are stored slice by slice along z. They follow x, except in the YZ view, whose planes x crosses.
+    """
+
+    axis: int
+    shape: tuple[int, int, int]
+    lengths: np.ndarray
+    regions: np.ndarray
+    first_run: np.ndarray  # of each z slice
+    plane: np.ndarray  # of each region
+    area: np.ndarray  # of each region
+
+    def facing(self, volume: np.ndarray) -> np.ndarray:
+        """Turn a volume or a slice so that its last axis is the one that runs follow, or back again."""
+        return volume.swapaxes(-1, -2) if self.axis == 2 else volume
+
+    def runs(self, z: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lengths and regions of the runs of one z slice."""
+        span = slice(self.first_run[z], self.first_run[z + 1])
+        return self.lengths[span], self.regions[span]
+
+    def paint(self, z: int, out: np.ndarray) -> np.ndarray:
+        """Write the region of each voxel of a z slice into a YX array."""
+        _paint(*self.runs(z), out, self.axis == 2)
+        return out
+
+    def crossings(self, labels: np.ndarray, count: int) -> sparse.csr_array:
+        """Return how many voxels of each label (row) lie in each region (column)."""
+        starts, found, voxels = count_crossings(
+            self.lengths, self.regions, labels, self.axis == 2, len(self.area)
+        )
+        return sparse.csc_array((voxels, found, starts), (count + 1, len(self.area))).tocsr()
+
+
+def read_view(masks: np.ndarray, axis: int) -> View:
+    """Find the regions in a ZYX volume whose labels mean something only within the planes across `axis`."""
+    lengths, values = [], []
+    for z in range(len(masks)):
+        lines = np.asarray(masks[z]).T if axis == 2 else np.asarray(masks[z])
+        run_lengths, run_values = _runs(lines.astype(np.int64, order="C"))
+        lengths.append(run_lengths)
+        values.append(run_values.astype(np.dtype(f"u{masks.dtype.itemsize}")))
+    first_run = np.cumsum([0, *map(len, lengths)])
+    all_lengths, all_values = np.concatenate(lengths), np.concatenate(values, dtype=np.uint64)
+    del lengths, values
+    line_ends = np.cumsum(all_lengths, dtype=np.int64) % lines.shape[1] == 0
+    first_of_line = np.append(0, np.flatnonzero(line_ends) + 1)
+    lines_by_plane = np.arange(len(masks) * len(lines)).reshape(len(masks), len(lines))
+    lines_by_plane = np.ascontiguousarray(lines_by_plane if axis == 0 else lines_by_plane.T)
+    regions, first_region = _number(all_values, first_of_line, lines_by_plane)
+    plane = np.repeat(np.arange(-1, len(lines_by_plane), dtype=np.int32), np.diff(first_region, prepend=0))
+    area = _areas(all_lengths, regions, len(plane))
+    z, y, x = masks.shape
+    return View(axis, (z, y, x), all_lengths, regions, first_run, plane, area)
+
+
+def paint_all(views: list[View], z: int) -> np.ndarray:
+    """Return the regions of a z slice as (3, Y, X), with 0 throughout for a view that is missing."""
+    regions = np.zeros((3, *views[0].shape[1:]), np.uint32)
+    for view in views:
+        view.paint(z, regions[view.axis])
+    return regions
+
+
+@numba.njit(cache=True, nogil=True)
+def _runs(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lengths, values, count = np.empty(lines.size, np.uint16), np.empty(lines.size, np.int64), 0
+    for line in lines:
+        start = 0
+        for i in range(1, len(line) + 1):
+            if i == len(line) or line[i] != line[start] or i - start == _LONGEST_RUN:
+                lengths[count], values[count] = i - start, line[start]
+                count, start = count + 1, i
+    return lengths[:count].copy(), values[:count]
+
+
+@numba.njit(cache=True, nogil=True)
+def _number(
+    values: np.ndarray, first_of_line: np.ndarray, planes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Number each plane's values in the order of their first runs, so that the values themselves don't matter."""
+    most = 1
+    for lines in planes:
+        runs = 0
+        for line in lines:
+            runs += first_of_line[line + 1] - first_of_line[line]
+        most = max(most, runs)
+    bits = int(np.log2(most)) + 2
+    keys, numbers = np.zeros(1 << bits, np.uint64), np.zeros(1 << bits, np.uint32)
+    regions, first_region, count = np.zeros(len(values), np.uint32), np.ones(len(planes) + 1, np.int64), 1
+    for plane, lines in enumerate(planes):
+        for line in lines:
+            for run in range(first_of_line[line], first_of_line[line + 1]):
+                if values[run]:
+                    slot = np.int64(values[run] * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits))
+                    # Slots that hold a number from an earlier plane are free.
+                    while numbers[slot] >= first_region[plane] and keys[slot] != values[run]:
+                        slot = (slot + 1) & (len(keys) - 1)
+                    if numbers[slot] < first_region[plane]:
+                        keys[slot], numbers[slot] = values[run], count
+                        count += 1
+                    regions[run] = numbers[slot]
+        first_region[plane + 1] = count
+    return regions, first_region
+
+
+@numba.njit(cache=True, nogil=True)
+def _areas(lengths: np.ndarray, regions: np.ndarray, count: int) -> np.ndarray:
+    areas = np.zeros(count, np.uint32)
+    for run in range(len(lengths)):
+        areas[regions[run]] += lengths[run] * (regions[run] > 0)
+    return areas
+
+
+@numba.njit(cache=True, nogil=True)
+def _paint(lengths: np.ndarray, regions: np.ndarray, out: np.ndarray, along_y: bool) -> None:
+    flat, at = out.reshape(-1), np.uint64(0)
+    step = np.uint64(out.shape[1] if along_y else 1)
+    for run in range(len(lengths)):
+        for _ in range(lengths[run]):
+            flat[at] = regions[run]
+            at += step
+        if at >= flat.size:
+            at -= np.uint64(flat.size - 1)

@@ -1,0 +1,1 @@
+"""Training the built-in network. Only this package needs PyTorch."""

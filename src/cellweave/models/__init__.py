@@ -1,0 +1,1 @@
+"""From an image to objects: the built-in network, and running it along three axes."""

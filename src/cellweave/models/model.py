@@ -1,0 +1,85 @@
+"""A model file: the network, and the small judges that turn its maps into objects."""
+
+import json
+import os
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from cellweave.errors import InputError, reading
+from cellweave.models.layout import FORMAT
+
+BUILTIN = "builtin"
+DEVICES = {
+    "cpu": "CPUExecutionProvider",
+    "cuda": "CUDAExecutionProvider",
+    "coreml": "CoreMLExecutionProvider",
+    "directml": "DmlExecutionProvider",
+    "rocm": "MIGraphXExecutionProvider",
+}
+
+
+class Model:
+    """The built-in network, or one trained from it."""
+
+    def __init__(self, data: bytes, device: str = "cpu", name: str = BUILTIN) -> None:
+        self.data, self.device, self.name = data, device.lower(), name
+        provider = _provider(self.device)
+        options = onnxruntime.SessionOptions()
+        # Our threads share out whole planes, which scales better than threads inside one layer.
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        with reading(name):
+            self._session = onnxruntime.InferenceSession(data, options, [provider], enable_fallback=False)
+            stored = self._session.get_modelmeta().custom_metadata_map.get("cellweave", "{}")
+            self.record: dict[str, Any] = json.loads(stored)
+        if provider not in self._session.get_providers():
+            raise InputError(f"The device {device!r} did not start. Check its driver, or use --device cpu.")
+        if "format" not in self.record:
+            raise InputError(
+                f"{name} is not a cellweave model. Give one saved by --adapt or `cellweave train`."
+            )
+        if self.record["format"] > FORMAT:
+            raise InputError(f"{name} was saved by a newer cellweave. Upgrade cellweave to use it.")
+
+    def run(self, planes: np.ndarray) -> np.ndarray:
+        """Return the maps of a batch of planes, both as `layout` describes them, with channels last."""
+        return self._session.run(None, {"planes": planes})[0]
+
+    def judge(self, question: str, features: np.ndarray) -> np.ndarray:
+        """Return the probability of "join" for rows of pair features, or of "right" for object features."""
+        inner, offset, outer, bias = (np.array(part, np.float32) for part in self.record["judges"][question])
+        hidden = np.maximum(features.astype(np.float32) @ inner + offset, 0)
+        return 0.5 + 0.5 * np.tanh((hidden @ outer + bias) / 2)
+
+
+def load_model(model: str | os.PathLike[str] | Model = BUILTIN, device: str = "cpu") -> Model:
+    """Return the built-in model, or the one in a file."""
+    if isinstance(model, Model):
+        return model
+    if str(model).lower() == BUILTIN:
+        return Model(resources.files(__package__).joinpath("builtin.onnx").read_bytes(), device)
+    path = Path(model).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"There is no model {str(model)!r}. Give {BUILTIN!r} or the path of a saved .onnx model."
+        )
+    with reading(path):
+        return Model(path.read_bytes(), device, str(path))
+
+
+def _provider(device: str) -> str:
+    present = [
+        name for name, provider in DEVICES.items() if provider in onnxruntime.get_available_providers()
+    ]
+    if device not in present:
+        cure = (
+            "Install the build of onnxruntime for it"
+            if device in DEVICES
+            else f"Name one of {', '.join(DEVICES)}"
+        )
+        raise InputError(f"There is no device {device!r} here, only: {', '.join(present)}. {cure}.")
+    return DEVICES[device]

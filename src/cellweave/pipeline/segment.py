@@ -1,0 +1,124 @@
+"""`cellweave.segment`: from an image to cells and nuclei."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from cellweave.errors import InputError
+from cellweave.io.headers import Scene as SceneName
+from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
+from cellweave.io.results import Folder, check_output
+from cellweave.models.finding import find
+from cellweave.models.layout import kinds_shown
+from cellweave.models.model import BUILTIN, Model, load_model
+from cellweave.models.scale import Scale, find_scales
+from cellweave.pipeline.assemble import assemble, parse_flags
+from cellweave.pipeline.finish import Found, finish, time_points
+from cellweave.pipeline.roles import Channels, read_scene, resolve_roles
+from cellweave.progress import say, step
+from cellweave.report.scale import scale_section
+from cellweave.result import Result
+from cellweave.stack import Stack
+from cellweave.threads import limit_threads
+
+_WIDTH_LIMITS = (2, 1000)  # in pixels
+
+
+def segment(
+    image: ImageLike,
+    *,
+    out: Folder | None = None,
+    nucleus: Channels = None,
+    membrane: Channels = None,
+    cytoplasm: Channels = None,
+    voxel_size: VoxelSizeLike = None,
+    axes: str | None = None,
+    scene: SceneName = None,
+    diameter: float | None = None,
+    nucleus_diameter: float | None = None,
+    model: str | os.PathLike[str] | Model = BUILTIN,
+    device: str = "cpu",
+    drop: str | Iterable[str] | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> Result:
+    """Find every cell and nucleus in a 3D or 2D image.
+
+    Parameters
+    ----------
+    image : path or array
+    out : path, optional
+        The result folder to create. Without it, nothing is written.
+    nucleus, membrane, cytoplasm : channel or channels, optional
+        Names or numbers from 0; at least one role is needed. A membrane or cytoplasm gives cells, and a
+        nucleus gives nuclei.
+    voxel_size, axes, scene : optional
+        As in `open_image`.
+    diameter, nucleus_diameter : float, optional
+        Typical widths in µm, found from the image by default. With only a nucleus channel, either sets it.
+    model : "builtin" or path
+    device : {"cpu", "cuda", "coreml", "directml", "rocm"}
+    drop : flag or flags, optional
+        Remove the objects flagged "no_nucleus", "several_nuclei", "stray_nucleus" or "touches_border".
+    workers : int, optional
+        Threads to use; all cores by default. The labels do not depend on it.
+    overwrite : bool
+        Replace an earlier result in `out`.
+    """
+    stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
+    say(stack.describe())
+    roles = resolve_roles(stack, nucleus, membrane, cytoplasm)
+    given = _given_widths(stack, kinds_shown(roles), diameter, nucleus_diameter)
+    flags = parse_flags(drop)
+    check_output(out, overwrite=overwrite, inputs=[stack])
+    network = load_model(model, device)
+    settings = {
+        **{role: [stack.channels[number] for number in numbers] for role, numbers in roles.items()},
+        "diameter_um": diameter,
+        "nucleus_diameter_um": nucleus_diameter,
+        "method": "consensus",
+        "model": network.name,
+        "device": network.device,
+        "drop": flags,
+    }
+    seconds: dict[str, float] = {}
+
+    def segment_volume(volume: Stack) -> Found:
+        with step("Reading", seconds):
+            picture = read_scene(volume, roles)
+        with step("Finding the scale", seconds):
+            scales = find_scales(network, picture, [kind for kind, width in given.items() if not width])
+        scales = {kind: Scale(width) if width else scales[kind] for kind, width in given.items()}
+        widths = {kind: scale.width for kind, scale in scales.items()}
+        with step("Segmenting", seconds) as advance:
+            found = assemble(find(network, picture, widths, advance), flags)
+        details = {**found.details, **{f"width_of_{kind}_um": width for kind, width in widths.items()}}
+        return replace(found, details=details, sections=[scale_section(scales, stack.spacing[2])])
+
+    with limit_threads(workers):
+        return finish(
+            map(segment_volume, time_points(stack)),
+            command="segment",
+            stack=stack,
+            settings=settings,
+            seconds=seconds,
+            stains=roles,
+            out=out,
+            overwrite=overwrite,
+        )
+
+
+def _given_widths(
+    stack: Stack, kinds: list[str], diameter: float | None, nucleus_diameter: float | None
+) -> Mapping[str, float | None]:
+    """Return the width in µm that the user set for each kind of object, or None."""
+    pixel = stack.spacing[2]
+    low, high = (limit * pixel for limit in _WIDTH_LIMITS)
+    for option, width in (("--diameter", diameter), ("--nucleus-diameter", nucleus_diameter)):
+        if width is not None and not low <= width <= high:
+            raise InputError(
+                f"{option} is {width:g} µm, which is {width / pixel:.3g} pixels of this image. "
+                f"Give it in µm, from {low:.3g} to {high:.4g}, or leave it out."
+            )
+    widths = {"cells": diameter, "nuclei": nucleus_diameter or (None if "cells" in kinds else diameter)}
+    return {kind: widths[kind] for kind in kinds}

@@ -1,0 +1,1 @@
+"""Simulated specimens with known cells, for the demo, the tests, the benchmarks and training."""

@@ -1,0 +1,73 @@
+"""What a microscope makes of a dye. Lengths are in the tissue's cubic voxels."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+
+from cellweave.resample import resample
+from cellweave.simulate.fields import log_uniform, sometimes, texture
+
+
+@dataclass(frozen=True)
+class Microscope:
+    """Blur, sampling and noise."""
+
+    pixel: float = 1.0
+    z_step: float = 2.0
+    blur: float = 0.7
+    axial_blur: float = 1.5
+    haze: float = 0.2  # out-of-focus light
+    fading: float = 1.6  # how many times dimmer the last slice is than the first
+    shading: float = 0.1
+    background: float = 0.03
+    photons: float = 60  # counted in a voxel of full brightness
+    read_noise: float = 0.01
+    flicker: float = 0.0  # change of brightness from slice to slice
+
+    @classmethod
+    def random(cls, width: float, rng: Generator) -> Self:
+        """Return a microscope that can still resolve objects of the given width."""
+        pixel = max(1, sometimes(0.25, 1, width / 4.5, rng) if width > 4.5 else 1)
+        blur = rng.uniform(0.35, 0.55 + width / 25)
+        haze, background = sometimes(0.75, 0, 1.1, rng) ** 2, sometimes(0.8, 0, 0.7, rng) ** 2
+        return cls(
+            pixel=pixel,
+            z_step=max(pixel, sometimes(0.7, 0, width / 3.2, rng)),
+            blur=blur,
+            axial_blur=min(blur * rng.uniform(1, 4.5), max(width / 5.5, blur)),
+            haze=haze,
+            fading=1 + sometimes(0.5, 0, 2, rng) ** 2,
+            shading=rng.uniform(0, 0.45),
+            background=background,
+            photons=log_uniform(4, 900, rng) * pixel * (1 + haze + 4 * background),
+            read_noise=sometimes(0.6, 0, 0.28, rng) ** 2,
+            flicker=sometimes(0.15, 0, 0.2, rng),
+        )
+
+    def grid(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the shape of the stack that this microscope takes of a tissue."""
+        steps = (self.z_step, self.pixel, self.pixel)
+        return tuple(max(round(side / step), 1) for side, step in zip(shape, steps, strict=True))
+
+
+def photograph(dye: np.ndarray, microscope: Microscope, rng: Generator) -> np.ndarray:
+    """Return the stack, in units of full brightness."""
+    shape = microscope.grid(dye.shape)
+    lateral = np.hypot(microscope.blur, 0.35 * (microscope.pixel - 1))
+    light = resample(dye, shape, (microscope.axial_blur, lateral, lateral))
+    if microscope.haze:
+        spread = rng.uniform(0.7, 3)
+        coarse = resample(dye, [side // 3 + 1 for side in dye.shape])
+        light += np.float32(microscope.haze) * resample(coarse, shape, (2.2 * spread, spread, spread))
+    light /= max(np.percentile(light[::2, ::2, ::2], 99), light.max() / 4, 1e-3)
+    per_slice = microscope.fading ** -np.linspace(0, 1, shape[0]) * np.exp(
+        rng.normal(0, microscope.flicker, shape[0])
+    )
+    light += microscope.background
+    light *= (
+        texture(shape, max(shape) / 3, microscope.shading, rng) * per_slice.astype(np.float32)[:, None, None]
+    )
+    counted = (rng.poisson(light * microscope.photons) / microscope.photons).astype(np.float32)
+    return counted + rng.standard_normal(shape, dtype=np.float32) * np.float32(microscope.read_noise)

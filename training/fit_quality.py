@@ -1,0 +1,97 @@
+"""Refit the judges of `quality`.
+
+    python training/fit_quality.py DATA_FOLDER src/cellweave/quality/judges.npz
+
+DATA_FOLDER is the one that train.py takes. No file named test_* is opened, and no segmentation model is run.
+"""
+
+import argparse
+
+import numpy as np
+import torch
+from quality_data import LEVELS, real, simulated, spoiled_examples
+from torch import nn
+from torch.nn import functional
+
+from cellweave.quality.reference import THRESHOLDS
+
+BATCH = 256
+
+
+class Judge(nn.ModuleList):
+    """The layers that `cellweave.quality.score` runs."""
+
+    def __init__(self, ray_features, site_features, width, outputs):
+        sides = [(ray_features, width), (width, width), (width + site_features, 96), (96, 64), (64, outputs)]
+        super().__init__(nn.Linear(*pair) for pair in sides)
+
+    def forward(self, rays, sites):
+        pooled = self[1](self[0](rays).relu()).relu().mean(dim=1)
+        return self[4](self[3](self[2](torch.cat([pooled, sites], 1)).relu()).relu())
+
+
+def object_loss(verdicts, targets):
+    iou, held, fault = targets.T
+    logits, log_held, fault_logits = verdicts.split([len(THRESHOLDS), 1, 4], 1)
+    matches = (iou[:, None] > torch.tensor(THRESHOLDS)).float()
+    return (
+        functional.binary_cross_entropy_with_logits(logits, matches)
+        + 0.1 * functional.poisson_nll_loss(log_held[:, 0], held.clamp(max=12))
+        + 0.25 * functional.cross_entropy(fault_logits, fault.long())
+    )
+
+
+def probe_loss(verdicts, targets):
+    return functional.poisson_nll_loss(verdicts, targets)
+
+
+def fit(rows, width, outputs, loss_of, epochs):
+    rays, sites, targets = (torch.from_numpy(np.concatenate(part)) for part in zip(*rows, strict=True))
+    sites, targets = sites.float(), targets.float()
+    judge = Judge(rays.shape[-1], sites.shape[-1], width, outputs)
+    optimiser = torch.optim.AdamW(judge.parameters(), weight_decay=0.03, fused=True)
+    batches = len(rays) // BATCH
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, epochs * batches, pct_start=0.1)
+    for epoch in range(epochs):
+        total = 0
+        for batch in torch.randperm(len(rays))[: batches * BATCH].view(batches, BATCH):
+            loss = loss_of(judge(rays[batch].float().mul_(1 / LEVELS), sites[batch]), targets[batch])
+            optimiser.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(judge.parameters(), 1)
+            optimiser.step()
+            schedule.step()
+            total += loss.item()
+        print(f"epoch {epoch + 1} of {epochs} on {len(rays):,} sites: loss {total / batches:.4f}", flush=True)
+    return judge
+
+
+def fit_judges(examples, epochs, out):
+    torch.manual_seed(0)
+    objects, probes = zip(*examples, strict=True)
+    judges = {
+        "objects": fit(objects, 64, len(THRESHOLDS) + 5, object_loss, epochs),
+        "probes": fit(filter(None, probes), 48, 1, probe_loss, epochs // 2),
+    }
+    np.savez_compressed(
+        out, **{name: w.half().numpy() for name, w in nn.ModuleDict(judges).state_dict().items()}
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data")
+    parser.add_argument("out")
+    parser.add_argument("--specimens", type=int, default=650)
+    parser.add_argument("--epochs", type=int, default=16)
+    options = parser.parse_args()
+    examples = []
+    for seed in range(options.specimens // 54):
+        examples += spoiled_examples(real(options.data, seed), 5, seed)
+    for seed in range(options.specimens):
+        examples += spoiled_examples(simulated(seed), 6, seed)
+    fit_judges(examples, options.epochs, options.out)
+
+
+if __name__ == "__main__":
+    main()

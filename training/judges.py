@@ -1,0 +1,99 @@
+"""Fitting the two judges: whether touching basins are one object, and whether an object is right."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from cellweave.labels.grouping import group_labels
+from cellweave.labels.pairs import overlaps
+from cellweave.models.maps import predict, view_axes
+from cellweave.models.joining import JOIN_LEVELS, join, survey
+
+MOST_ROWS = 250  # from one volume, so that those with many small objects don't drown the rest
+
+
+class Case:
+    """The basins that the network finds in part of an example, and how they overlap the truth."""
+
+    def __init__(self, model, example, kind, rng):
+        fitting = [roles for roles in example.choices if example.tells(roles, kind)]
+        roles, truth = fitting[rng.integers(len(fitting))], example.truth[kind].labels
+        # Most are whole volumes; some are thin stacks, and some are taken plane by plane.
+        style = rng.choice(["whole", "thin", "planes"], p=[0.7, 0.1, 0.2]) if len(truth) > 1 else "planes"
+        depth = len(truth) if style == "whole" else min(rng.integers(3, 12), len(truth))
+        start = rng.integers(len(truth) - depth + 1)
+        window = np.s_[start : start + depth, :400, :400]
+        truth, flat = truth[window].astype(np.uint32), style == "planes"
+        if flat:
+            truth += (truth > 0) * (np.arange(depth, dtype=np.uint32) * truth.max())[:, None, None]
+        axes = view_axes(truth.shape)
+        maps = predict(model, {role: example.image[role][window] for role in roles}, [kind], axes)[kind]
+        basins, self.evidence = survey(maps, kind, len(axes), flat)
+        self.basin, self.true, self.shared = overlaps(basins, truth)
+
+    def best_matches(self, group):
+        """Return the true label (or 0) that fills most of each group, and the best IoU with a true object."""
+        keys, index = np.unique(np.stack([group[self.basin], self.true]), axis=1, return_inverse=True)
+        shared = np.bincount(index.ravel(), self.shared)
+        owner, best = np.zeros(len(group), int), np.zeros(len(group))
+        order = np.argsort(shared)
+        owner[keys[0, order]] = keys[1, order]
+        union = np.bincount(keys[0], shared)[keys[0]] + np.bincount(keys[1], shared)[keys[1]] - shared
+        np.maximum.at(best, keys[0], shared / union * (keys[1] > 0))
+        return owner, best
+
+    def join_rows(self, model, rng):
+        """Return the pairs met while joining: by the model's judge if it has one, and else by the truth."""
+        rows = []
+
+        def score(pairs, contacts, group):
+            features, owner = self.evidence.pair_features(pairs, contacts, group), self.best_matches(group)[0]
+            same = owner[pairs[:, 0]] == owner[pairs[:, 1]]
+            smaller = np.bincount(group, self.evidence.bodies[:, 0])[pairs].min(axis=1)
+            # Crumbs hardly change the result, whichever way they go.
+            weight = np.minimum(smaller ** (1 / self.evidence.dimensions) / 8, 1) * owner[pairs].any(axis=1)
+            rows.append(np.column_stack([features, same, weight]))
+            return (
+                model.judge("join", features)
+                if "join" in model.record["judges"]
+                else same * rng.uniform(0.5, 1, len(same))
+            )
+
+        group_labels(
+            self.evidence.bodies[:, 0], self.evidence.pairs, self.evidence.contacts, score, JOIN_LEVELS
+        )
+        return rng.permutation(np.concatenate(rows))[: 6 * MOST_ROWS]
+
+    def right_rows(self, model, rng):
+        group, features = join(model, self.evidence)
+        rows = np.column_stack([features, self.best_matches(group)[1] > 0.5, np.ones(len(group))])
+        return rng.permutation(rows[np.unique(group[1:])])[:MOST_ROWS]
+
+
+def fit_judges(model, cases, rng):
+    """Put fitted judges into the model's record."""
+    judges = model.record["judges"] = {}
+    first = [case.join_rows(model, rng) for case in cases]
+    judges["join"] = fit_judge(first, 1500)
+    judges["join"] = fit_judge(first[::3] + [case.join_rows(model, rng) for case in cases], 4000)
+    judges["right"] = fit_judge([case.right_rows(model, rng) for case in cases], 2500)
+
+
+def fit_judge(tables, steps):
+    """Return the weights of a perceptron for rows of features, answer and weight."""
+    rows = torch.from_numpy(np.concatenate(tables)).float()
+    features, answers, weights = rows[:, :-2], rows[:, -2], rows[:, -1]
+    mean, spread = features.mean(0), features.std(0) + 1e-3
+    inner, outer = nn.Linear(len(mean), 32), nn.Linear(32, 1)
+    optimiser = torch.optim.AdamW([*inner.parameters(), *outer.parameters()], weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=steps)
+    for _ in range(steps):
+        batch = torch.randint(len(rows), (512,))
+        logits = outer(inner((features[batch] - mean) / spread).relu())[:, 0]
+        optimiser.zero_grad()
+        nn.functional.binary_cross_entropy_with_logits(logits, answers[batch], weights[batch]).backward()
+        optimiser.step()
+        schedule.step()
+    scaled = inner.weight / spread
+    parts = scaled.T, inner.bias - scaled @ mean, outer.weight[0], outer.bias[0]
+    return [part.detach().double().numpy().round(5).tolist() for part in parts]
