@@ -48,14 +48,20 @@ def read_drawings(path: Path) -> Iterator[Drawing]:
         fill = partial(_fill_rois, rois, path) if rois else partial(_read_mask, path)
         yield Drawing(str(path), named[1], named[2].lower(), fill)
         return
-    for name, roi in [(roi.name, roi) for roi in rois] or [(path.name, None)]:
-        if roi is None or not (named := _NAME.fullmatch(name)):
-            raise InputError(
-                f"{path}: the name {name!r} does not say which stack and view it outlines. "
-                "Name it after the projection that it was drawn on: STACK_xy, STACK_xz or STACK_yz."
-            )
-        place = f"{path}, {name}"
+    if not rois:
+        raise _misnamed(path, path.name)
+    for roi in rois:
+        if not (named := _NAME.fullmatch(roi.name)):
+            raise _misnamed(path, roi.name)
+        place = f"{path}, {roi.name}"
         yield Drawing(place, named[1], named[2].lower(), partial(_fill_rois, [roi], place))
+
+
+def _misnamed(path: Path, name: str) -> InputError:
+    return InputError(
+        f"{path}: the name {name!r} does not say which stack and view it outlines. "
+        "Name it after the projection that it was drawn on: STACK_xy, STACK_xz or STACK_yz."
+    )
 
 
 def fill_polygons(rings: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:

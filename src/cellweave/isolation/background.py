@@ -7,17 +7,19 @@ from numpy.polynomial.legendre import legvander
 
 from cellweave.isolation.components import filled
 from cellweave.isolation.masks import Mask
+from cellweave.resample import nearest
 
 _DEGREES = (0, 1, 2, 2, 3, 4, 4, 5, 6, 6)
 _MOST_IN_Z = 3
-_SAMPLES = 20_000
+_SAMPLES = 48  # along each axis
 
 
 @dataclass(frozen=True)
 class Background:
-    """A polynomial in z, y and x, which is too stiff to follow the edge of a cell."""
+    """A level per slice, plus a polynomial in z, y and x that is too stiff to follow the edge of a cell."""
 
     coefficients: np.ndarray
+    levels: np.ndarray
 
     def on(self, shape: tuple[int, ...], box: tuple[slice, ...] = (slice(None),) * 3) -> np.ndarray:
         """Return its values on a grid of `shape` that spans the stack, within `box`."""
@@ -25,7 +27,9 @@ class Background:
             _basis(side, terms - 1)[part].astype(np.float32)
             for side, terms, part in zip(shape, self.coefficients.shape, box, strict=True)
         )
-        return y @ np.tensordot(z, self.coefficients.astype(np.float32), 1) @ x.T
+        rows = y @ np.tensordot(z, self.coefficients.astype(np.float32), 1)
+        rows[..., 0] += nearest(self.levels[:, None, None], (shape[0], 1, 1))[box[0], 0]
+        return np.einsum("zyc,cx->zyx", rows, x.T.copy())  # BLAS would start threads for each slice
 
 
 def fit_background(image: np.ndarray) -> tuple[Background, np.ndarray]:
@@ -34,30 +38,42 @@ def fit_background(image: np.ndarray) -> tuple[Background, np.ndarray]:
     Each round leaves out what stood above the last fit, then allows a higher degree. A glow is absorbed bit
     by bit from its flanks. An object with an edge has no flanks, and stays.
     """
-    picks = np.random.default_rng(0).integers(image.size, size=min(_SAMPLES, 2 * image.size))
-    where, values = np.unravel_index(picks, image.shape), image.ravel()[picks].astype(float)
-    z, y, x = (_basis(side, max(_DEGREES))[at] for side, at in zip(image.shape, where, strict=True))
-    powers = np.array(
-        [p for p in np.ndindex(min(_MOST_IN_Z + 1, image.shape[0]), 7, 7) if sum(p) <= max(_DEGREES)]
-    )
-    terms = z[:, powers[:, 0]] * y[:, powers[:, 1]] * x[:, powers[:, 2]]
-    clear = image <= np.quantile(values, 0.5)
+    grid = tuple(slice(None, None, -(-side // _SAMPLES)) for side in image.shape)
+    bases = [_basis(side, _DEGREES[-1])[part] for side, part in zip(image.shape, grid, strict=True)]
+    levels = np.quantile(image[:, *grid[1:]], 0.08, axis=(1, 2))
+    levelled = image - levels[:, None, None]
+    values = levelled[grid]
+    rim = np.append(levelled[:, [0, -1]], levelled[..., [0, -1]])  # a cell may fill most of the rest
+    clear = levelled <= min(np.median(values), np.quantile(rim, 0.7))
     for degree in _DEGREES:
-        used, known = powers.sum(axis=1) <= degree, clear[where]
-        basis = terms[known][:, used]
-        # The penalty on high degrees keeps the fit calm where an object hides the background.
-        stiffness = np.diag(1e-7 * len(basis) * (powers[used].sum(axis=1) ** 4 + 1e-3))
-        coefficients = np.zeros(powers.max(axis=0) + 1)
-        coefficients[*powers[used].T] = np.linalg.solve(basis.T @ basis + stiffness, basis.T @ values[known])
-        background = Background(coefficients)
+        background = Background(_least_squares(values, clear[grid], bases, degree), levels)
         residual = image - background.on(image.shape)
-        limit = 3 * spread(residual[where][known]) + 1e-3 * residual.max()
-        objects = filled(Mask.above(residual, limit).eroded().dilated()).dilated() | Mask.above(
-            residual, limit
-        )
+        raised = Mask.above(residual, 3 * spread(residual[grid][clear[grid]]) + 1e-3 * residual.max())
+        objects = filled(raised.eroded().dilated()).dilated() | raised
         if objects.count() < 0.9 * image.size:
             clear = (~objects).array()
     return background, clear
+
+
+def _least_squares(values: np.ndarray, known: np.ndarray, bases: list[np.ndarray], degree: int) -> np.ndarray:
+    """Return the coefficients that fit the known voxels. The sums are taken one axis at a time."""
+
+    def sums(weights: np.ndarray, z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return np.einsum("za,zbc->abc", z, y.T @ (weights @ x))
+
+    z, y, x = (basis[:, : degree + 1] for basis in bases)
+    z = z[:, : min(_MOST_IN_Z + 1, len(z))]
+    shape = z.shape[1], y.shape[1], x.shape[1]
+    powers = np.argwhere(np.indices(shape).sum(axis=0) <= degree).T
+    products = [(basis[:, :, None] * basis[:, None]).reshape(len(basis), -1) for basis in (z, y, x)]
+    pairs = tuple(power[:, None] * count + power for power, count in zip(powers, shape, strict=True))
+    # The penalty on high degrees keeps the fit calm where an object hides the background.
+    stiffness = np.diag(1e-7 * (known.sum() + 1) * (powers.sum(axis=0) ** 4 + 1e-3))
+    coefficients = np.zeros(shape)
+    coefficients[*powers] = np.linalg.solve(
+        sums(known, *products)[pairs] + stiffness, sums(values * known, z, y, x)[*powers]
+    )
+    return coefficients
 
 
 def spread(values: np.ndarray) -> float:

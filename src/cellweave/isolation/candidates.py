@@ -1,6 +1,7 @@
 """The objects of a stack that could be the cell, seen on a coarse grid."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import ndimage
@@ -8,10 +9,11 @@ from scipy import ndimage
 from cellweave.isolation.background import Background, fit_background, spread
 from cellweave.isolation.components import Components
 from cellweave.isolation.masks import Mask
-from cellweave.resample import resample
+from cellweave.resample import nearest, resample
 
 _MOST_PIXELS, _MOST_SLICES = 160, 64
 _MOST_OBJECTS = 12
+SHARP = 0.8
 _SIGNIFICANT = 4  # times the noise
 
 
@@ -49,29 +51,50 @@ class Candidate:
     sharpness: float
     """The share of it that is above 0.6 of its brightness: low for a patch of glow."""
 
+    def lies_in(self, mask: Mask) -> bool:
+        """Say whether most of it is covered by a mask of the whole stack."""
+        return bool(nearest(mask.array(), self.mask.shape)[self.mask].mean() > 0.5)
+
 
 @dataclass(frozen=True)
 class Choice:
     """The object taken for the cell."""
 
     cell: Candidate
-    has_rival: bool
+    rivals: list[Candidate]
     lacks_nucleus: bool
 
 
 def find_objects(overview: Overview) -> list[Candidate]:
     """Return the largest objects that stand out from the noise, however they differ in brightness."""
     image = overview.image
-    floor = max(_SIGNIFICANT * overview.noise, 0.02 * float(image.max()))
-    found = []
+    floor = max(_SIGNIFICANT * overview.noise, 0.03 * np.quantile(image, 0.999), 1e-3 * image.max())
+    found: list[Candidate] = []
     for patch in _largest_parts(image > floor):
-        level = brightness(image, patch)
-        for _ in range(3):
-            level = brightness(image, patch & (image > level / 2))
-        for part in _largest_parts(patch & (image > 0.4 * level)):
-            own = brightness(image, part)
-            found.append(Candidate(part, own, float((image[part] > 0.6 * own).mean())))
-        found = sorted(found, key=lambda candidate: -candidate.mask.sum())[:_MOST_OBJECTS]
+        bright = _cut_out(image, patch)
+        taken = reduce(np.logical_or, [part.mask for part in bright] or [patch])
+        rest = patch & ~Mask.above(taken).dilated().dilated().array()
+        if rest.sum() > 0.1 * patch.sum():
+            # A dim object beside a bright one has an edge of its own. The bright one's haze has none.
+            bright += [
+                part
+                for part in _cut_out(image, rest)
+                if part.sharpness > SHARP and 0.4 * part.brightness > floor
+            ]
+        found = sorted(found + bright, key=lambda candidate: -np.count_nonzero(candidate.mask))[
+            :_MOST_OBJECTS
+        ]
+    return found
+
+
+def _cut_out(image: np.ndarray, patch: np.ndarray) -> list[Candidate]:
+    level = brightness(image, patch)
+    for _ in range(3):
+        level = brightness(image, patch & (image > level / 2))
+    found = []
+    for part in _largest_parts(patch & (image > 0.4 * level)):
+        own = brightness(image, part)
+        found.append(Candidate(part, own, float((image[part] > 0.6 * own).mean())))
     return found
 
 
@@ -94,8 +117,8 @@ def choose(objects: list[Candidate], nuclei: list[Candidate] | None) -> Choice:
     # Specks are ruled out by their size; among sizeable objects, place counts for more.
     weight = size**2.5 / (size**2 + 0.2**2) * light
     best = int((weight * aim).argmax())
-    rival = np.delete(weight, best).max(initial=0) / weight[best]
-    return Choice(objects[best], rival > 0.25, nuclei is not None and not holders)
+    rivals = [objects[i] for i in np.flatnonzero(weight > 0.25 * weight[best]) if i != best]
+    return Choice(objects[best], rivals, nuclei is not None and not holders)
 
 
 def has_two_bodies(silhouette: np.ndarray) -> bool:
@@ -110,13 +133,13 @@ def has_two_bodies(silhouette: np.ndarray) -> bool:
 
 def _looks(candidate: Candidate) -> tuple[float, float, float]:
     """Return an object's size, how distinct it is, and how well the field is aimed at it."""
-    footprint = candidate.mask.any(axis=0)
+    footprint = candidate.mask.max(axis=0)
     at = np.argwhere(footprint)
     off_centre = np.linalg.norm(((at + 0.5) / footprint.shape).mean(axis=0) - 0.5)
     is_cut = footprint[[0, -1]].any() or footprint[:, [0, -1]].any()
     return (
         np.sqrt(len(at)) * np.cbrt(candidate.mask.sum()),
-        np.sqrt(candidate.brightness) * candidate.sharpness,
+        np.cbrt(candidate.brightness) * candidate.sharpness,
         (0.1 + np.exp(-((off_centre / 0.22) ** 2))) / (1 + 0.5 * is_cut),
     )
 

@@ -7,7 +7,7 @@ run starts up to it: `first` has that count for all earlier words, and one instr
 import numba
 import numpy as np
 
-from cellweave.isolation.bits import lowest, ones
+from cellweave.isolation.bits import ones
 from cellweave.isolation.masks import ONE, TOP, Mask
 
 
@@ -90,7 +90,7 @@ def _join_runs(
     words: np.ndarray, starts: np.ndarray, first: np.ndarray, height: int, per_row: int
 ) -> tuple[np.ndarray, int]:
     """Return each run's component, and the number of components."""
-    parent = np.arange(0, first[-1], 1, np.uint32)
+    parent = np.arange(0, first[-1], dtype=np.uint32)
     for row in range(words.size // per_row):
         for back, exists in ((per_row, row % height > 0), (per_row * height, row >= height)):
             if not exists:
@@ -130,7 +130,7 @@ def _sizes(
         word = words[i]
         run = np.uint32(first[i] - np.int64(word & ~starts[i] & ONE))
         while word:
-            rest = word & (word + (ONE << np.uint64(lowest(word))))  # the carry clears the lowest run
+            rest = word & (word + (word & ~word + ONE))  # the carry clears the lowest run
             sizes[owner[run]] += ones(word ^ rest)
             word, run = rest, np.uint32(run + 1)
     return sizes
@@ -156,7 +156,7 @@ def _paint(
         word, kept = words[i], np.uint64(0)
         run = np.uint32(first[i] - np.int64(word & ~starts[i] & ONE))
         while word:
-            rest = word & (word + (ONE << np.uint64(lowest(word))))
+            rest = word & (word + (word & ~word + ONE))
             kept |= (word ^ rest) * np.uint64(chosen[owner[run]])
             word, run = rest, np.uint32(run + 1)
         out[i] = kept

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from cellweave.isolation.background import spread
-from cellweave.isolation.candidates import Candidate, Overview, brightness
+from cellweave.isolation.candidates import SHARP, Candidate, Overview, brightness
 from cellweave.isolation.components import Components, connected_to, filled
 from cellweave.isolation.masks import Mask
 from cellweave.resample import resample
@@ -64,9 +64,17 @@ def _outline_within(box: Box, volume: np.ndarray, overview: Overview, cell: Cand
     level = brightness(image, seed)
     if level > 0:
         level = brightness(image, seed & (image > level / 2))
-    bright = Mask.above(_cut(image, level / 2, max(_DARK * level, 3.5 * noise), 3 + round(2 * lateral)))
-    joined = _joined_to(bright, Mask.above(seed))
-    mask = filled(joined | _dim_holes(joined, ~Mask.above(image, _DARK * level)))
+    floor, anchor = max(_DARK * level, 3.5 * noise), Mask.above(seed)
+    body, above_floor = Mask.above(image, level / 2), Mask.above(image, floor)
+    bright = Mask.above(_cut(image, level / 2, floor, 3 + round(2 * lateral)))
+    # The glare of the body hides the root of a dim process.
+    glare = body.dilated().dilated()
+    bright |= glare & above_floor & (bright - glare).dilated().dilated()
+    joined = _joined_to(bright, anchor)
+    if dim := _dim_parts(image, joined, max(0.5 * _DARK * level, 4 * noise)):
+        bright |= dim
+        joined = _joined_to(bright, anchor)
+    mask = _solid(joined, ~Mask.above(image, _DARK * level))
     near = mask.dilated().dilated()
     tight, loose = ((Mask.above(image, share * level) & near).count() for share in (0.6, 0.4))
     whole = np.zeros(volume.shape, bool)
@@ -110,15 +118,30 @@ def _joined_to(bright: Mask, seed: Mask) -> Mask:
     return connected_to(Mask.above(cubes), core) & bright
 
 
-def _dim_holes(mask: Mask, dark: Mask) -> Mask:
-    """Return the holes within each slice that are nowhere dark: nucleoli, but not gaps between branches."""
+def _dim_parts(image: np.ndarray, cell: Mask, floor: float) -> Mask | None:
+    """Return broad parts of the cell, such as a lamella, that are dim but have an edge of their own."""
+    glare = cell.dilated().dilated()
+    rest = connected_to(Mask.above(image, floor), cell) - glare
+    if rest.count() <= 0.15 * cell.count():
+        return None
+    level = brightness(image, rest.array())
+    tight, half, loose = (Mask.above(image, share * level) for share in (0.6, 0.5, 0.4))
+    if (tight & rest).count() < SHARP * (connected_to(loose, cell) - glare).count():
+        return None
+    return half & (half - glare).dilated().dilated()
+
+
+def _solid(mask: Mask, dark: Mask) -> Mask:
+    """Fill cavities, even leaky ones, and the holes in a slice that are nowhere dark, such as nucleoli."""
 
     def as_one_slice(part: Mask) -> Mask:
         return Mask(part.words.reshape(1, -1, part.words.shape[2]), part.width)
 
     outside = ~mask
     open_to = connected_to(as_one_slice(outside), as_one_slice(outside.on_faces() | dark.eroded()))
-    return outside - Mask(open_to.words.reshape(mask.words.shape), mask.width)
+    holes = outside - Mask(open_to.words.reshape(mask.words.shape), mask.width)
+    sealed = mask.dilated()
+    return filled(mask | holes | (filled(sealed) - sealed).dilated())
 
 
 @numba.njit(cache=True, nogil=True)

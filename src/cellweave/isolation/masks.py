@@ -72,17 +72,10 @@ class Mask:
         """Return the mask, or its part within `box`, as a boolean array."""
         return _unpack(self.words[box[:2]], self.width)[..., box[2]]
 
-    def labels(self, dtype: type = np.uint16) -> np.ndarray:
-        """Return the mask as an array of 0 and 1."""
-        labels, (planes, rows, columns) = np.zeros(self.shape, dtype), self.box()
-        for z in range(planes.start, planes.stop):
-            labels[z, rows, columns] = _unpack(self.words[z, rows], self.width)[:, columns]
-        return labels
-
     def projections(self) -> list[np.ndarray]:
         """Return the silhouettes along z, y and x, of shapes (Y, X), (Z, X) and (Z, Y)."""
         along = [_unpack(np.bitwise_or.reduce(self.words, axis), self.width) for axis in (0, 1)]
-        return [*along, self.words.any(axis=2)]
+        return [*along, np.bitwise_or.reduce(self.words, 2) > 0]
 
     def on_faces(self, ends: bool = False) -> "Mask":
         """Return the voxels on the four side faces and, with `ends`, in the first and last slice."""

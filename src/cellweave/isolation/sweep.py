@@ -5,14 +5,18 @@ foreground is sparse, noise forms specks, and a speck at one threshold is a spec
 is dense, noise forms one giant component, which can be grown 64 voxels at a time.
 """
 
+from functools import partial
+from itertools import cycle
+
 import numba
 import numpy as np
 
 from cellweave.isolation.bits import lowest, ones
-from cellweave.isolation.components import Components
+from cellweave.isolation.components import Components, largest
 from cellweave.isolation.masks import ONE, TOP, Mask
+from cellweave.threads import in_threads, shares
 
-_SPARSE = 0.29  # random voxels join into a giant component from a share of 0.31
+_SPARSE = 0.32  # random voxels join into a giant component from a share of 0.31
 
 
 def count_objects(
@@ -22,115 +26,147 @@ def count_objects(
 
     `levels` is uint8, and `foreground` has the number of voxels above each threshold.
     """
-    counts = np.zeros(len(thresholds), np.int64)
     dense = min(int((foreground > _SPARSE * levels.size).sum()), len(thresholds) - 1)
     parts = Components(Mask.above(levels, int(thresholds[dense])))
-    counts[dense:] = _add_voxels(levels, parts.select(parts.sizes > min_size).words, min_size)[
-        thresholds[dense:] + 1
-    ]
-    giant = parts.one(parts.sizes.argmax()) if parts.sizes.size else parts.mask
-    for i in reversed(range(dense)):
-        if foreground[i] == foreground[i + 1]:
-            counts[i] = counts[i + 1]
-        else:
-            counts[i], giant = _count_around(Mask.above(levels, int(thresholds[i])), giant, min_size)
-    return counts
+    large = parts.select(parts.sizes > min_size)
+    del parts
+
+    def upwards() -> np.ndarray:
+        return _add_voxels(*_by_level(levels, large.words), large.words, min_size)[thresholds[dense:] + 1]
+
+    def downwards(start: int, stop: int) -> np.ndarray:
+        counts, giant = np.zeros(stop, np.int64), seed
+        for i in reversed(range(start, stop)):
+            if i + 1 < stop and foreground[i] == foreground[i + 1]:
+                counts[i] = counts[i + 1]
+            else:
+                counts[i], giant = _count_around(Mask.above(levels, int(thresholds[i])), giant, min_size)
+        return counts[start:]
+
+    seed = largest(large) if dense else large
+    tasks = [*(partial(downwards, *part) for part in shares(dense)), partial(upwards)]
+    return np.concatenate(in_threads(lambda task: task(), tasks))
 
 
 def _count_around(mask: Mask, giant: Mask, min_size: int) -> tuple[int, Mask]:
-    """Count the large components of `mask`, given a connected part of it. Also return the largest."""
-    giant = Mask(_flood(giant.words, mask.words), mask.width)
+    """Count the large components of `mask`, given a connected part of it. Also return a large part."""
+    words, gain, size, total = giant.words.copy(), 0, giant.count(), mask.count()
+    for step in cycle((1, -1)):
+        before, gain = gain, _flood(words, mask.words, step) - size
+        size += gain
+        # A round costs about as much as labelling a voxel for every three words.
+        if min(total - size, gain if gain <= before else total) <= words.size // 3:
+            break
+    giant = Mask(words, mask.width)
     rest = Components(mask - giant)
     joins = rest.touching(giant.dilated(cube=False))
-    giant = giant | rest.select(joins)
-    size, others = giant.count(), np.where(joins, 0, rest.sizes)
+    size += int(rest.sizes @ joins)
+    others = rest.sizes * ~joins
     count = int((others > min_size).sum()) + (size > min_size)
     return count, rest.one(others.argmax()) if others.max(initial=0) > size else giant
 
 
 @numba.njit(cache=True, nogil=True)
-def _flood(seeds: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """Spread `seeds` within `room`, forwards and then backwards. That reaches most of what is connected."""
+def _flood(seeds: np.ndarray, room: np.ndarray, step: int) -> int:
+    """Spread `seeds` within `room` in one pass, forwards or backwards. Returns their new number."""
     depth, height, per_row = room.shape
-    out = seeds.copy()
-    for step in (1, -1):
-        for i in range(depth):
-            for j in range(height):
-                z, y = (i, j) if step > 0 else (depth - 1 - i, height - 1 - j)
-                before_z, before_y = min(max(z - step, 0), depth - 1), min(max(y - step, 0), height - 1)
-                for k in range(per_row):
-                    free = room[z, y, k]
-                    word = (out[z, y, k] | out[before_z, y, k] | out[z, before_y, k]) & free
-                    word |= (free + word ^ free) & free  # a carry runs to the end of each seeded run
-                    word |= word >> ONE & free
-                    out[z, y, k] = word | word >> ONE & free
-    return out
+    count = 0
+    for i in range(depth):
+        for j in range(height):
+            z, y = (i, j) if step > 0 else (depth - 1 - i, height - 1 - j)
+            last_z, last_y = np.uint64(z - step * (i > 0)), np.uint64(y - step * (j > 0))
+            at_z, at_y, carry = np.uint64(z), np.uint64(y), np.uint64(0)
+            for k in range(per_row):
+                free = room[at_z, at_y, k]
+                word = seeds[at_z, at_y, k] | seeds[at_z, last_y, k] | seeds[last_z, at_y, k] | carry
+                word = (word | (seeds[at_z, at_y, k + 1] << TOP if k + 1 < per_row else word)) & free
+                word |= (free + word ^ free) & free  # adding carries to the end of each run
+                carry = word >> TOP
+                word |= word >> ONE & free
+                word |= word >> np.uint64(2) & free & free >> ONE
+                seeds[at_z, at_y, k] = word
+                count += ones(word)
+    return count
 
 
-@numba.njit(cache=True, nogil=True)
 def _by_level(levels: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the mask's bit positions sorted by level, where each level starts, and the bits before each word."""
-    rows, per_row = levels.reshape(-1, levels.shape[2]), words.shape[2]
-    flat = words.ravel()
-    rank, bounds = np.zeros(flat.size + 1, np.uint32), np.zeros(258, np.int64)
-    for i in range(flat.size):
-        rank[i + 1] = rank[i] + ones(flat[i])
-    order = np.empty(rank[-1], np.uint32)
-    for placing in (False, True):
-        for i in np.flatnonzero(flat):
-            word, row, x = flat[i], i // per_row, i % per_row * 64
-            while word:
-                level = np.int64(rows[row, x + lowest(word)])
-                if placing:
-                    order[bounds[level + 1]] = i * 64 + lowest(word)
-                bounds[level + 2 - placing] += 1
-                word &= word - ONE
-        if not placing:
-            bounds = np.cumsum(bounds)
+    """Return the mask's bit positions sorted by level, each level's start, and the bits before each word."""
+    rank = np.zeros(words.size + 1, np.uint32)
+    np.cumsum(np.bitwise_count(words.ravel()), out=rank[1:])
+    order, bounds = np.empty(rank[-1], np.uint32), np.zeros(258, np.int64)
+    rows = levels.reshape(-1, levels.shape[2]), words.reshape(-1, words.shape[2])
+    _deal(*rows, bounds[2:], order[:0])
+    np.cumsum(bounds, out=bounds)
+    _deal(*rows, bounds[1:], order)
     return order, bounds, rank
 
 
 @numba.njit(cache=True, nogil=True)
-def _add_voxels(levels: np.ndarray, words: np.ndarray, min_size: int) -> np.ndarray:
-    """Return, for each level, the number of large components among the mask's voxels of that level or more."""
-    order, bounds, rank = _by_level(levels, words)
+def _deal(levels: np.ndarray, words: np.ndarray, places: np.ndarray, order: np.ndarray) -> None:
+    """One pass of a counting sort. Without room in `order`, it only counts."""
+    for row in range(words.shape[0]):
+        for k in range(words.shape[1]):
+            word = words[row, k]
+            while word:
+                x = np.uint64(k * 64 + lowest(word))
+                level = levels[row, x]
+                if order.size:
+                    order[np.uint64(places[level])] = np.uint64(row * words.shape[1] * 64) + x
+                places[level] += 1
+                word &= word - ONE
+
+
+@numba.njit(cache=True, nogil=True)
+def _add_voxels(
+    order: np.ndarray, bounds: np.ndarray, rank: np.ndarray, words: np.ndarray, min_size: int
+) -> np.ndarray:
+    """Return, for each level, the number of large components among the voxels of that level or more."""
     flat, row = words.ravel(), np.uint32(words.shape[2] * 64)
     plane, end = np.uint32(row * words.shape[1]), flat.size * 64
-    added = np.zeros_like(flat)
-    parent = np.full(order.size, -1, np.int32)  # a root holds minus its size
-    counts, large = np.zeros(257, np.int64), 0
+    # Voxels are numbered from 1. A root holds minus its size, and a voxel that is not added yet holds 0.
+    parent = np.zeros(order.size + 1, np.int32)
+    counts, large, met = np.zeros(257, np.int64), np.int64(0), np.empty(7, np.int32)
     for level in range(255, -1, -1):
         for at in order[bounds[level] : bounds[level + 1]]:
-            x, in_plane = at % row, at % plane
-            inside = (
-                x > 0,
-                x + 1 < row,
-                in_plane >= row,
-                in_plane + row < plane,
-                at >= plane,
-                at + plane < end,
-            )
-            steps = (-1, 1, -np.int64(row), np.int64(row), -np.int64(plane), np.int64(plane))
-            bit = ONE << (np.uint64(at) & TOP)
-            added[at >> 6] |= bit
-            root = np.int64(rank[at >> 6]) + ones(flat[at >> 6] & bit - ONE)
+            in_plane = np.uint32(at % plane)
+            x = np.uint32(in_plane % row)
+            # Without a branch, list the added neighbours; one step up, most are the same root.
+            found, last = 0, np.int64(0)
+            for step in (
+                -np.int64(x > 0),
+                np.int64(x + 1 < row),
+                -np.int64(row) * (in_plane >= row),
+                np.int64(row) * (in_plane + row < plane),
+                -np.int64(plane) * (at >= plane),
+                np.int64(plane) * (at + plane < end),
+            ):
+                near = _number(flat, rank, np.uint64(at + step))
+                up = parent[near]
+                other = np.int64(up) if up >= 0 else np.int64(near)
+                met[np.uint64(found)] = other
+                is_new = (other != 0) & (other != last)
+                found, last = found + is_new, other if is_new else last
+            root = _number(flat, rank, np.uint64(at))
+            parent[root] = -1
             large += min_size < 1
-            for side in range(6):
-                near = np.uint64(at + steps[side])
-                i, bit = near >> np.uint64(6), ONE << (near & TOP)
-                if not (inside[side] and added[i] & bit):
-                    continue
-                other = np.int64(rank[i]) + ones(flat[i] & bit - ONE)
-                while parent[other] >= 0:
-                    up = parent[other]
-                    if parent[up] >= 0:
-                        parent[other] = parent[up]
-                    other = up
-                if other != root:
-                    a, b = -parent[root], -parent[other]
+            for i in range(found):
+                top = np.uint64(met[i])
+                while parent[top] > 0:
+                    above = np.uint64(parent[top])
+                    parent[top] = parent[above] if parent[above] > 0 else parent[top]
+                    top = above
+                if top != root:
+                    a, b = -np.int64(parent[root]), -np.int64(parent[top])
                     large += np.int64(a + b > min_size) - (a > min_size) - (b > min_size)
-                    if a < b:
-                        root, other = other, root
-                    parent[root], parent[other] = -(a + b), root
+                    root, top = (top, root) if a <= b else (root, top)
+                    parent[root], parent[top] = -(a + b), root
         counts[level] = large
     return counts
+
+
+@numba.njit(cache=True, nogil=True)
+def _number(flat: np.ndarray, rank: np.ndarray, at: np.uint64) -> np.uint64:
+    """Return the number from 1 of the voxel at a bit position; 0 if it is not in the mask."""
+    i = at >> np.uint64(6)
+    up_to = flat[i] << (TOP - (at & TOP))
+    return np.uint64(rank[i] + ones(up_to)) * (up_to >> TOP)

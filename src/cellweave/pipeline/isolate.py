@@ -1,21 +1,29 @@
 """Finding the one cell in a stack."""
 
+import math
+from dataclasses import replace
+from functools import reduce
+from operator import or_
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
-from cellweave.io.results import Folder, check_output
+from cellweave.io.results import Folder, check_output, describe_input, write_result
 from cellweave.io.tables import write_table
 from cellweave.isolation.masks import MOST_VOXELS
 from cellweave.isolation.outcome import FLAGS, Isolated
 from cellweave.isolation.recipes import Isolator, Search, parse_recipe
+from cellweave.pipeline.cropped import crop, uncrop
 from cellweave.pipeline.finish import Found, finish, time_points
 from cellweave.progress import say, step
 from cellweave.report.isolation import describe
+from cellweave.report.result import write_report
 from cellweave.result import Result
-from cellweave.stack import Channel, Stack, numbered
+from cellweave.stack import Channel, Region, Stack, numbered
 
 
 def isolate(
@@ -69,33 +77,28 @@ def isolate(
         say("Sizes in µm are left empty, as the voxel size is not known. Give it with --voxel-size Z,Y,X.")
     check_output(out, overwrite=overwrite, inputs=[stack])
     seconds: dict[str, float] = {}
-    curves: list[dict[str, list[float]]] = []
-
-    def find(volume: Stack) -> Found:
+    outcomes = []
+    for volume in time_points(stack):
         with step("Finding the cell", seconds):
-            found = Isolator(*read_stains(volume, cell, nuclear), search).run(steps)
-        for doubt in found.doubts:
+            outcomes.append(Isolator(*read_stains(volume, cell, nuclear), search).run(steps))
+        for doubt in outcomes[-1].doubts:
             say(f"Doubtful: {doubt}.")
-        curves.append(found.threshold.curve)
-        return _as_found(found, volume, with_sections=out is not None)
-
     settings: dict[str, object] = {"recipe": recipe, "steps": steps, "channel": stack.channels[cell]}
     if steps[0] == "auto":
         settings["nucleus"] = None if nuclear is None else stack.channels[nuclear]
     else:
         settings |= {"thresholds": str(search), "min_size": min_size}
-    has_curve = steps[0] in ("T1", "T2")
-    return finish(
-        map(find, time_points(stack)),
-        command="isolate",
-        stack=stack,
-        settings=settings,
-        seconds=seconds,
-        stains={"cytoplasm": [cell], "nucleus": [] if nuclear is None else [nuclear]},
-        out=out,
-        overwrite=overwrite,
-        files={"threshold.csv": lambda path: write_table(path, _curve_table(curves))} if has_curve else None,
-    )
+    result = _measured(outcomes, stack, settings, seconds)
+    if out is not None:
+        result = replace(result, folder=Path(out))
+        stains = {"cytoplasm": [cell], "nucleus": [] if nuclear is None else [nuclear]}
+        sections = describe(outcomes)
+        files = {"report.html": lambda path: write_report(path, result, stack, stains, sections)}
+        if outcomes[0].threshold.curve:
+            files["threshold.csv"] = lambda path: write_table(path, _curve_table(outcomes))
+        with step("Saving"):
+            write_result(result, out, overwrite=overwrite, files=files)
+    return result
 
 
 def choose_channels(stack: Stack, channel: Channel | None, nucleus: Channel | None) -> tuple[int, int | None]:
@@ -120,27 +123,42 @@ def read_stains(stack: Stack, cell: int, nuclear: int | None) -> tuple[np.ndarra
     return stack.read(cell), None if nuclear is None else stack.read(nuclear)
 
 
-def _as_found(found: Isolated, stack: Stack, with_sections: bool) -> Found:
-    columns = {"confidence": found.confidence} | {flag: flag in found.flags for flag in FLAGS}
-    del columns["no_cell"]
-    total = int(np.prod(stack.shape))
+def _measured(
+    outcomes: list[Isolated], stack: Stack, settings: dict[str, object], seconds: dict[str, float]
+) -> Result:
+    """Measure within the box around the cell: on the whole stack it would take longer than finding it."""
+    anywhere = reduce(or_, (found.mask for found in outcomes))
+    box = anywhere.box(2) if anywhere.count() else tuple(slice(0, min(side, 2)) for side in stack.shape)
+    found = [_as_found(outcome, box) for outcome in outcomes]
+    result = finish(found, command="isolate", stack=crop(stack, box), settings=settings, seconds=seconds)
+    result = replace(result, cells=None)
+    del found
+    cells = np.zeros((stack.n_times, *stack.shape), np.uint16)
+    for label, time in enumerate((time for time, outcome in enumerate(outcomes) if outcome.voxels), 1):
+        np.copyto(cells[time][box], label, where=outcomes[time].mask.array(box))
+    cells = cells if stack.n_times > 1 else cells[0]
+    table = uncrop(result.table, box, stack.voxel_size)
+    return replace(result, cells=cells, table=table, run=result.run | {"input": describe_input(stack)})
+
+
+def _as_found(found: Isolated, box: Region) -> Found:
+    flags = {flag: flag in found.flags for flag in FLAGS if flag != "no_cell"}
     return Found(
-        found.mask.labels(),
-        columns={name: np.array([value]) for name, value in columns.items()},
+        found.mask.array(box).view(np.uint8),
+        columns={
+            name: np.array([value]) for name, value in {"confidence": found.confidence, **flags}.items()
+        },
         details={
             "threshold": found.threshold.value,
             "rule": found.threshold.rule,
-            "total_voxels": total,
+            "total_voxels": math.prod(found.mask.shape),
             "counts": found.counts,
             "emptied_by": found.emptied_by,
             "doubts": found.doubts,
         },
-        sections=describe(found, total) if with_sections else (),
     )
 
 
-def _curve_table(curves: list[dict[str, list[float]]]) -> pd.DataFrame:
-    tables = [pd.DataFrame(curve).rename(columns={"t": "threshold"}) for curve in curves]
-    if len(tables) == 1:
-        return tables[0]
-    return pd.concat(dict(enumerate(tables)), names=["t"]).reset_index("t")
+def _curve_table(outcomes: list[Isolated]) -> pd.DataFrame:
+    tables = [pd.DataFrame(found.threshold.curve).rename(columns={"t": "threshold"}) for found in outcomes]
+    return tables[0] if len(tables) == 1 else pd.concat(dict(enumerate(tables)), names=["t"]).reset_index("t")

@@ -28,7 +28,8 @@ def strips(groups: Mapping[str, ArrayLike], title: str, y_label: str, span: Sequ
     samples = [np.sort(np.asarray(values, float)[np.isfinite(values)]) for values in groups.values()]
     y = _Axis.around(np.concatenate([span, *samples]), _BOTTOM, _TOP)
     half = min(0.35 * (_RIGHT - _LEFT) / max(len(groups), 1), 24)
-    dots, means = [], []
+    dots: list[tuple[float, float]] = []
+    means = []
     for x, values in zip(_places([*groups]), samples, strict=True):
         shown = values[np.linspace(0, len(values) - 1, min(len(values), _MOST_DOTS)).round().astype(int)]
         jitter = (np.arange(len(shown)) * 0.618 + 0.5) % 1 - 0.5

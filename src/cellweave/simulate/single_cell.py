@@ -28,7 +28,7 @@ def single_cell(
 ) -> SingleCell:
     """Simulate a cell of one of `KINDS`, with any of `FAULTS`. Cells grow with the width of the field."""
     field = np.array(shape) * VOXEL_SIZE
-    unit = min(field[1:]) / 72
+    unit = float(field[1:].min()) / 72
     centre = field * (0.5 + rng.uniform(-0.1, 0.1, 3))
     if "at the edge" in faults:
         axis = rng.integers(1, 3)
@@ -94,13 +94,13 @@ def _cell(
     cell = _ellipsoid(shape, centre, semi_axes, turn, 1 + ragged.clip(-0.6, 0.6))
     arms = rng.integers(6, 10) if thin else rng.integers(3, 6) * (kind == "branched")
     for angle in turn + (np.arange(arms) + rng.uniform(-0.3, 0.3, arms)) * 2 * np.pi / max(arms, 1):
-        radius = rng.uniform(0.6, 0.9) if thin else unit * rng.uniform(1.8, 2.6)
+        radius: float = rng.uniform(0.6, 0.9) if thin else unit * rng.uniform(1.8, 2.6)
         at, climb = centre.copy(), rng.normal(0, 0.12)
         for left in np.linspace(1, 0, int(unit * rng.uniform(18, 26) / 0.4)):
             angle += rng.normal(0, 0.04)
             at += 0.4 * np.array([climb, np.sin(angle), np.cos(angle)])
             _stamp(cell, at, radius if thin else radius * (0.5 + 0.5 * left))
-    nucleus = _ellipsoid(shape, centre, np.minimum(semi_axes * 0.7, 4.5 * unit), turn)
+    nucleus = _ellipsoid(shape, centre, (semi_axes * 0.7).clip(max=4.5 * unit), turn)
     if "two slices" in faults:
         first = int(centre[0] / VOXEL_SIZE[0])
         slices = np.isin(np.arange(shape[0]), (first, first + 1))[:, None, None]
@@ -126,7 +126,7 @@ def _ellipsoid(
     centre: np.ndarray,
     semi_axes: np.ndarray,
     turn: float,
-    limit: np.ndarray | int = 1,
+    limit: np.ndarray | float = 1,
 ) -> np.ndarray:
     """Lengths are in µm. The ellipsoid is turned about z; a varying `limit` roughens it."""
     grid = np.ogrid[: shape[0], : shape[1], : shape[2]]

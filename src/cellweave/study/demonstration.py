@@ -45,7 +45,7 @@ def demo(out: Folder = "cellweave-demo", *, overwrite: bool = False) -> Path:
         for name in choose_sample(study.results(), 2)["stack"]:
             for axis, view in enumerate(VIEWS):
                 path = out / "outlines" / rater / f"{file_name(name)}_{view}.tif"
-                write_ome_tiff(path, _draw(truths[name].any(axis), rng), "YX", (None, None, None))
+                write_ome_tiff(path, _draw(truths[name].max(axis), rng), "YX", (None, None, None))
     best = evaluate(study, outlines=out / "outlines").best
     rows = [
         (name, recipe, _judge(study.mask(name, recipe).array(), truth), "simulated")

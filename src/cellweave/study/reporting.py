@@ -96,7 +96,7 @@ def masks(study: Folder | Study, *, out: Folder, recipe: str = "auto", overwrite
     with whole_folder(Path(out), lambda folder: names, overwrite) as folder, step("Saving masks") as advance:
         for done, (name, row) in enumerate(zip(names, stacks.itertuples(), strict=True)):
             size = row.voxel_z_um, row.voxel_y_um, row.voxel_x_um
-            write_ome_tiff(folder / name, study.mask(row.stack, recipe).labels(np.uint8), "ZYX", size)
+            write_ome_tiff(folder / name, study.mask(row.stack, recipe).array().view(np.uint8), "ZYX", size)
             advance(done / len(names))
 
 

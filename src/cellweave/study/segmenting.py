@@ -16,6 +16,7 @@ from cellweave.isolation.masks import Mask
 from cellweave.isolation.outcome import Isolated
 from cellweave.isolation.recipes import RECIPES, Isolator, Search
 from cellweave.measurement.table import measure_labels
+from cellweave.pipeline.cropped import uncrop
 from cellweave.pipeline.isolate import choose_channels, read_stains
 from cellweave.stack import Stack
 from cellweave.study.database import CENTROID, SHAPE, pack
@@ -107,7 +108,6 @@ def _measure(mask: Mask, spacing: tuple[float, float, float]) -> dict[str, float
     if not mask.count():
         return {}
     box = mask.box(1)
-    (row,) = measure_labels(mask.array(box).view(np.uint8), voxel_size=spacing)[0].to_dict("records")
-    for name, part, size in zip(CENTROID, box, spacing, strict=True):
-        row[name] += part.start * size
+    table, _ = measure_labels(mask.array(box).view(np.uint8), voxel_size=spacing)
+    row = uncrop(table, box, spacing).iloc[0]
     return {name: float(row[name]) for name in (*SHAPE, *CENTROID)}

@@ -125,11 +125,15 @@ class Study:
         """Yield the outlines of one stack, or of all, that were drawn on its present pixels."""
         with transaction(self.folder) as database:
             rows = database.execute(
-                "SELECT stack, view, rater, inside, polygon FROM segmented JOIN outlines USING (stack, image) "
+                "SELECT stack, view, rater, inside, polygon FROM segmented "
+                "JOIN outlines USING (stack, image) "
                 "WHERE stack = coalesce(?, stack) ORDER BY position, view, rater",
                 [stack],
             ).fetchall()
-        return (Outline(*row[:3], unpack(row[3])[0], json.loads(row[4])) for row in rows)
+        return (
+            Outline(name, view, rater, unpack(inside)[0], json.loads(polygon))
+            for name, view, rater, inside, polygon in rows
+        )
 
     def add_outlines(self, outlines: Iterable[Outline]) -> None:
         """Save all of these or none. Each replaces its rater's earlier one of that stack and view."""

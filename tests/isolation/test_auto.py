@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import cellweave
+from cellweave.isolation.auto import find_cell
+from cellweave.simulate.single_cell import FAULTS, KINDS, single_cell
+from cellweave.study.statistics import dice
+
+Z, Y, X = np.indices((16, 96, 96))
+
+
+def ellipsoid(y, x, semi_axes):
+    return (
+        sum((offset / radius) ** 2 for offset, radius in zip((Z - 8, Y - y, X - x), semi_axes, strict=True))
+        <= 1
+    )
+
+
+def imaged(dye):
+    noise = np.random.default_rng(0).normal(10, 3, Z.shape)
+    return (ndimage.gaussian_filter(dye.astype(float), (0.5, 0.8, 0.8)) + noise).astype(np.float32)
+
+
+CELL, SMALL = ellipsoid(48, 48, (5, 18, 26)), ellipsoid(48, 48, (4, 9, 11))
+NUCLEUS, LAMELLA = ellipsoid(48, 48, (2, 5, 6)), ellipsoid(48, 48, (1.5, 32, 40))
+CASES = {
+    "bright nucleus": (imaged(40 * CELL + 120 * NUCLEUS), CELL),
+    "dim lamella": (imaged(np.maximum(150 * SMALL, 30 * LAMELLA)), SMALL | LAMELLA),
+    "hollow": (imaged(100 * (CELL & ~ndimage.binary_erosion(CELL))), CELL),
+    "hot pixels": (imaged(60 * CELL) + 60_000 * ((Z + 7 * Y + 31 * X) % 997 == 0), CELL),
+    "bright coverslip": (imaged(80 * CELL + 50 * (Z == 3)), CELL),
+    "fills the field": (imaged(80 * ellipsoid(48, 48, (12, 44, 45))), ellipsoid(48, 48, (12, 44, 45))),
+    "no noise": (CELL.astype(np.uint8), CELL),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_keeps_the_cell_despite_each_fault(fault):
+    rng = np.random.default_rng(3)
+    for kind in KINDS:
+        cell = single_cell(kind, [fault], rng, (20, 112, 112))
+        found = find_cell(cell.actin, cell.nucleus)
+        assert dice(found.mask.array(), cell.truth) > 0.8
+        assert "at_edge" in found.flags or fault != "at the edge"
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_uneven_stains_and_artefacts(case):
+    image, truth = CASES[case]
+    found = find_cell(image)
+    assert dice(found.mask.array(), truth) > 0.9
+    assert not found.flags
+
+
+def test_the_nucleus_tells_the_cell_from_larger_central_debris():
+    cell = ellipsoid(16, 18, (3, 8, 9))
+    image = imaged(80 * cell + 120 * ellipsoid(55, 55, (5, 15, 16)))
+    alone, guided = find_cell(image), find_cell(image, imaged(90 * ellipsoid(16, 18, (2, 4, 4))))
+    assert alone.flags == ("rival_object",)
+    assert dice(guided.mask.array(), cell) > 0.9
+    assert not guided.flags
+    assert guided.confidence > alone.confidence
+
+
+def test_doubts():
+    assert "no_nucleus" in find_cell(imaged(80 * CELL), imaged(0 * CELL)).flags
+    assert "two_bodies" in find_cell(imaged(90 * (SMALL | ellipsoid(48, 70, (5, 12, 13))))).flags
+    assert "faint" in find_cell(imaged(1.5 * CELL)).flags
+
+
+@pytest.mark.parametrize("image", [imaged(0 * X), imaged(X), np.full((3, 9, 9), 7), np.ones((1, 1, 1))])
+def test_background_alone_has_no_cell(image):
+    assert find_cell(image).voxels == 0
+
+
+@pytest.mark.parametrize(
+    ("path", "voxels"),
+    [
+        ("single-object/nucleus_confocal_widefield.image.ome.tif", 9_000),
+        ("formats/imagej-hyperstack/xyz_8bit__nucleus.tif", 76_000),
+    ],
+)
+def test_real_nuclei_come_out_solid(shared, path, voxels):
+    result = cellweave.isolate(shared / "data" / path, channel=0)
+    middle = result.cells[round(result.table["z"][0])] > 0
+    assert result.table["voxels"][0] == pytest.approx(voxels, rel=0.15)
+    assert ndimage.binary_fill_holes(middle).sum() < 1.01 * middle.sum()
+    assert not result.run["details"][0]["doubts"]
