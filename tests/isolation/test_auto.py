@@ -63,10 +63,15 @@ def test_the_nucleus_tells_the_cell_from_larger_central_debris():
     assert guided.confidence > alone.confidence
 
 
+def test_touching_debris_is_cut_off_given_a_nucleus():
+    found = find_cell(imaged(90 * (SMALL | ellipsoid(48, 71, (5, 13, 13)))), imaged(90 * NUCLEUS))
+    assert dice(found.mask.array(), SMALL) > 0.9
+
+
 def test_doubts():
     assert "no_nucleus" in find_cell(imaged(80 * CELL), imaged(0 * CELL)).flags
     assert "two_bodies" in find_cell(imaged(90 * (SMALL | ellipsoid(48, 70, (5, 12, 13))))).flags
-    assert "faint" in find_cell(imaged(1.5 * CELL)).flags
+    assert "faint" in find_cell(imaged(1.0 * CELL)).flags
 
 
 @pytest.mark.parametrize("image", [imaged(0 * X), imaged(X), np.full((3, 9, 9), 7), np.ones((1, 1, 1))])

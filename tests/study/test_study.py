@@ -228,3 +228,12 @@ def test_the_report_before_and_after_verdicts(study, cli, tmp_path):
     assert "=b&amp;é" in text
     assert cli("study", "masks", study.folder, "--out", tmp_path / "masks").exit_code == 0
     assert tifffile.imread(tmp_path / "masks/a__c1.mask.ome.tif").sum() == 6 * 16 * 12
+
+
+def test_the_demo(cli, tmp_path):
+    done = cli("demo", "--study", "--out", tmp_path / "demo")
+    assert "Best two: auto" in done.stdout
+    folder = tmp_path / "demo/study/report"
+    assert "This study is simulated" in (folder / "report.html").read_text(encoding="utf-8")
+    shape = pd.read_csv(folder / "shape.csv").query("recipe == 'auto' and measurement == 'elongation'")
+    assert shape.set_index("group")["median"].idxmax() == "spindle"

@@ -1,6 +1,7 @@
 """`cellweave demo`."""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -9,8 +10,16 @@ from cellweave.cli import options
 from cellweave.cli.outcome import announce
 
 
-def demo(out: options.Out = Path("cellweave-demo"), overwrite: options.Overwrite = False) -> None:
+def demo(
+    out: options.Out = Path("cellweave-demo"),
+    study: Annotated[bool, typer.Option("--study", help="Simulate a study of single cells instead.")] = False,
+    overwrite: options.Overwrite = False,
+) -> None:
     """Segment a simulated tissue, and compare the result with its known cells."""
+    if study:
+        page = cellweave.study.demo(out, overwrite=overwrite)
+        typer.echo(f"{cellweave.study.evaluate(out / 'study').summary()}\nSee {page}")
+        return
     result, scores = cellweave.demo(out, overwrite=overwrite)
     for kind, score in scores.items():
         typer.echo(

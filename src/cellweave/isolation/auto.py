@@ -4,41 +4,51 @@ import time
 
 import numpy as np
 
-from cellweave.isolation.candidates import Overview, choose, find_objects, has_two_bodies
+from cellweave.isolation.bodies import find_bodies, without_debris
+from cellweave.isolation.candidates import choose, survey
 from cellweave.isolation.contour import outline
 from cellweave.isolation.masks import Mask
 from cellweave.isolation.outcome import Isolated
 from cellweave.isolation.thresholds import Threshold
+from cellweave.resample import nearest
 
 
 def find_cell(volume: np.ndarray, nucleus: np.ndarray | None = None) -> Isolated:
     """Find the cell in a ZYX volume; given a nuclear stain, the one that holds a nucleus."""
     start = time.perf_counter()
     volume = _without_hot_pixels(volume)
-    overview = Overview.of(volume)
-    objects = find_objects(overview)
+    overview, objects = survey(volume)
     if not objects:
         threshold = Threshold(float(volume.max()), "nothing stands out from the noise")
         empty = Mask.above(volume, volume.max())
-        return Isolated(empty, threshold, (("T", 0),), time.perf_counter() - start, 0, confidence=0)
-    choice = choose(
-        objects, None if nucleus is None else find_objects(Overview.of(_without_hot_pixels(nucleus)))
-    )
+        return Isolated(
+            empty,
+            threshold,
+            tuple((step, 0) for step in "TCFD"),
+            time.perf_counter() - start,
+            0,
+            confidence=0,
+        )
+    nuclei = None if nucleus is None else survey(_without_hot_pixels(nucleus))[1]
+    choice = choose(objects, nuclei)
     searched = time.perf_counter()
     found = outline(volume, overview, choice.cell)
+    mask, bodies = found.mask, find_bodies(found.mask)
+    if nuclei and bodies is not None:
+        mask = without_debris(mask, bodies, nearest(nuclei[0].mask.max(0)[None], (1, *bodies.shape))[0])
     doubts = {
-        "at_edge": found.mask.on_faces().count() > 0,
-        "rival_object": not all(rival.lies_in(found.mask) for rival in choice.rivals),
-        "two_bodies": has_two_bodies(found.mask.projections()[0][found.mask.box()[1:]]),
-        "faint": found.contrast < 4,
+        "at_edge": mask.on_faces().count() > 0,
+        "rival_object": not all(rival.lies_in(mask) for rival in choice.rivals),
+        "two_bodies": bodies is not None,
+        "faint": found.contrast < 5,
         "vague_outline": found.steadiness < 0.7,
         "no_nucleus": choice.lacks_nucleus,
     }
     flags = tuple(flag for flag, raised in doubts.items() if raised)
     return Isolated(
-        found.mask,
+        mask,
         Threshold(found.threshold, "half the cell's brightness"),
-        found.counts,
+        (*found.counts, ("D", mask.count())),
         searched - start,
         time.perf_counter() - searched,
         flags,

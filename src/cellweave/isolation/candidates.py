@@ -28,7 +28,7 @@ class Overview:
     noise: float
 
     @classmethod
-    def of(cls, volume: np.ndarray) -> "Overview":
+    def of(cls, volume: np.ndarray, faint: bool) -> "Overview":
         depth, height, width = volume.shape
         factor = max(np.sqrt(height * width) / _MOST_PIXELS, 1)
         plane = (1, max(round(height / factor), 1), max(round(width / factor), 1))
@@ -37,6 +37,8 @@ class Overview:
         image = resample(
             image, (min(depth, _MOST_SLICES), *plane[1:]), (0.5 * max(depth / _MOST_SLICES, 1), 0, 0)
         )
+        if faint:
+            image = resample(image, image.shape, (1, 2, 2))
         background, clear = fit_background(image)
         image -= background.on(image.shape)
         return cls(image, background, clear, spread(image[clear]))
@@ -50,6 +52,11 @@ class Candidate:
     brightness: float
     sharpness: float
     """The share of it that is above 0.6 of its brightness: low for a patch of glow."""
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether it touches a side of the field."""
+        return Mask.above(self.mask).on_faces().count() > 0
 
     def lies_in(self, mask: Mask) -> bool:
         """Say whether most of it is covered by a mask of the whole stack."""
@@ -65,7 +72,19 @@ class Choice:
     lacks_nucleus: bool
 
 
-def find_objects(overview: Overview) -> list[Candidate]:
+def survey(volume: np.ndarray) -> tuple[Overview, list[Candidate]]:
+    """Find the objects of a channel, with more smoothing if the largest is not well clear of the noise."""
+    overview = Overview.of(volume, faint=False)
+    objects = _find_objects(overview)
+    if objects and objects[0].brightness > 1.5 * _SIGNIFICANT * overview.noise:
+        return overview, objects
+    smoother = Overview.of(volume, faint=True)
+    # Smoothing turns noise into specks, and into patches along the edges, where it has less to average.
+    large = [found for found in _find_objects(smoother) if found.mask.sum() > 500 and not found.is_cut]
+    return (smoother, large) if large else (overview, objects)
+
+
+def _find_objects(overview: Overview) -> list[Candidate]:
     """Return the largest objects that stand out from the noise, however they differ in brightness."""
     image = overview.image
     floor = max(_SIGNIFICANT * overview.noise, 0.03 * np.quantile(image, 0.999), 1e-3 * image.max())
@@ -121,26 +140,15 @@ def choose(objects: list[Candidate], nuclei: list[Candidate] | None) -> Choice:
     return Choice(objects[best], rivals, nuclei is not None and not holders)
 
 
-def has_two_bodies(silhouette: np.ndarray) -> bool:
-    """Say whether a 2D shape has two wide parts with a neck between them."""
-    depth = ndimage.distance_transform_edt(np.pad(silhouette, 1))
-    for neck in depth.max() * np.linspace(0.1, 0.7, 7):
-        parts, _ = ndimage.label(depth > neck, np.ones((3, 3)))
-        if len(np.unique(parts[depth > max(1.3 * neck, neck + 1.5, 0.35 * depth.max())])) > 1:
-            return True
-    return False
-
-
 def _looks(candidate: Candidate) -> tuple[float, float, float]:
     """Return an object's size, how distinct it is, and how well the field is aimed at it."""
     footprint = candidate.mask.max(axis=0)
     at = np.argwhere(footprint)
     off_centre = np.linalg.norm(((at + 0.5) / footprint.shape).mean(axis=0) - 0.5)
-    is_cut = footprint[[0, -1]].any() or footprint[:, [0, -1]].any()
     return (
         np.sqrt(len(at)) * np.cbrt(candidate.mask.sum()),
         np.cbrt(candidate.brightness) * candidate.sharpness,
-        (0.1 + np.exp(-((off_centre / 0.22) ** 2))) / (1 + 0.5 * is_cut),
+        (0.1 + np.exp(-((off_centre / 0.22) ** 2))) / (1 + 0.5 * candidate.is_cut),
     )
 
 
