@@ -59,11 +59,11 @@ def empty_boxes(top: int) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
-def grow_box(bounds: np.ndarray, label: int, z: int, y: int, start: int, stop: int) -> None:
-    """Extend a label's box to hold a run of voxels along x."""
-    bounds[label, 0], bounds[label, 3] = min(bounds[label, 0], z), max(bounds[label, 3], z + 1)
-    bounds[label, 1], bounds[label, 4] = min(bounds[label, 1], y), max(bounds[label, 4], y + 1)
-    bounds[label, 2], bounds[label, 5] = min(bounds[label, 2], start), max(bounds[label, 5], stop)
+def grow_box(bounds: np.ndarray, label: int, start: tuple[int, int, int], stop: tuple[int, int, int]) -> None:
+    """Extend a label's box to hold another."""
+    for axis in range(3):
+        bounds[label, axis] = min(bounds[label, axis], start[axis])
+        bounds[label, axis + 3] = max(bounds[label, axis + 3], stop[axis])
 
 
 @numba.njit(cache=True, nogil=True)
@@ -75,7 +75,7 @@ def _grow_boxes(labels: np.ndarray, bounds: np.ndarray) -> None:
             for x in range(1, width + 1):
                 if x == width or row[x] != row[start]:
                     if row[start] > 0:
-                        grow_box(bounds, row[start], z, y, start, x)
+                        grow_box(bounds, row[start], (z, y, start), (z + 1, y + 1, x))
                     start = x
 
 

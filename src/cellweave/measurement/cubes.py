@@ -38,8 +38,8 @@ def add_surface(labels: np.ndarray, areas: np.ndarray, surface: np.ndarray) -> N
     count = labels.shape[2] - 1
     # `cases` holds in its low byte the corners that are dealt with, and above it the case of the last round.
     owners, cases, waiting = (
-        np.empty(count, np.uint32),
-        np.empty(count, np.uint32),
+        np.empty(count, labels.dtype),
+        np.empty(count, np.uint16),
         np.empty(count, np.uint32),
     )
     for z in range(labels.shape[0] - 1):

@@ -19,9 +19,13 @@ ReadPlanes = Callable[[slice], np.ndarray]
 """Takes a slice along z, and returns those planes of one channel."""
 
 Runs = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Each row's first run; the x at which each run stops; each run's part, 2 * label + in a nucleus."""
+"""The first of the runs that end in each row; each run's x; its part, 2 * label + in a nucleus.
+
+Runs go along y, so that a whole row of pixels can be added to the open runs at once.
+"""
 
 SLAB_VOXELS = 2**24
+_NO_PART = 2**32 - 1
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ def add_up(
         )
         tasks: list[Callable[[], Any]] = [
             partial(slab_contacts, framed),
-            partial(_add_moments, *runs, height, slab.start, moments, boxes),
+            partial(_add_moments, *runs, own.shape, slab.start, moments, boxes),
             *(
                 partial(_add_channel, read, slab, runs, total)
                 for read, total in zip(channels, totals, strict=True)
@@ -104,67 +108,60 @@ def add_up(
 def _find_runs(framed: np.ndarray, in_nucleus: np.ndarray) -> Runs:
     depth, height, width = in_nucleus.shape
     # Room for the most runs that there can be; memory that is never written to costs nothing.
-    stops, parts = np.empty(in_nucleus.size, np.uint32), np.empty(in_nucleus.size, np.uint32)
-    rows, line, count = np.zeros(depth * height + 1, np.int64), np.full(width + 1, 2**32 - 1, np.uint32), 0
+    columns, parts = np.empty(in_nucleus.size, np.uint32), np.empty(in_nucleus.size, np.uint32)
+    rows, lines, count = np.zeros(depth * height + 1, np.int64), np.empty((2, width), np.uint32), 0
     for z in range(depth):
-        for y in range(height):
+        for y in range(height + 1):
+            line, above = lines[y & 1], lines[1 - y & 1]
             for x in range(width):
-                line[x] = 2 * framed[z + 1, y + 1, x + 1] + in_nucleus[z, y, x]
-            for x in range(width):
-                stops[np.uint64(count)], parts[np.uint64(count)] = x + 1, line[x]
-                count += line[x] != line[x + 1]
-            rows[z * height + y + 1] = count
-    return rows, stops[:count], parts[:count]
+                line[x] = 2 * framed[z + 1, y + 1, x + 1] + in_nucleus[z, y, x] if y < height else _NO_PART
+            if y > 0:
+                for x in range(width):
+                    columns[np.uint64(count)], parts[np.uint64(count)] = x, above[x]
+                    count += line[x] != above[x]
+                rows[z * height + y] = count
+    return rows, columns[:count], parts[:count]
 
 
 def _add_channel(read: ReadPlanes, slab: slice, runs: Runs, totals: np.ndarray) -> None:
     pixels = read(slab)
-    running = np.zeros(
-        pixels.shape[2] + 1, np.int64 if pixels.dtype.kind in "iu" and pixels.itemsize < 8 else float
-    )
-    _add_totals(pixels.reshape(-1, pixels.shape[2]), *runs, running, totals.ravel())
+    _add_totals(pixels.reshape(-1, pixels.shape[2]), *runs, totals.ravel())
 
 
 @numba.njit(cache=True, nogil=True)
 def _add_totals(
-    pixels: np.ndarray,
-    rows: np.ndarray,
-    stops: np.ndarray,
-    parts: np.ndarray,
-    running: np.ndarray,
-    totals: np.ndarray,
+    pixels: np.ndarray, rows: np.ndarray, columns: np.ndarray, parts: np.ndarray, totals: np.ndarray
 ) -> None:
-    """Take differences of a row's running sum, since a loop per short run would mostly be mispredicted."""
+    running = np.zeros(pixels.shape[1])
     for row in range(len(pixels)):
-        total = previous = running[0]
         for x in range(pixels.shape[1]):
-            total += pixels[row, x]
-            running[x + 1] = total
+            running[x] += pixels[row, x]
         for run in range(np.uint64(rows[row]), np.uint64(rows[row + 1])):
-            totals[parts[run]] += running[stops[run]] - previous
-            previous = running[stops[run]]
+            x = columns[run]
+            total, running[x] = running[x], 0
+            totals[parts[run]] += total
 
 
 @numba.njit(cache=True, nogil=True)
 def _add_moments(
     rows: np.ndarray,
-    stops: np.ndarray,
+    columns: np.ndarray,
     parts: np.ndarray,
-    height: int,
+    shape: tuple[int, int, int],
     first_plane: int,
     moments: np.ndarray,
     boxes: np.ndarray,
 ) -> None:
     """Add each run to its label's box and moments; an eleventh moment counts the voxels in a nucleus."""
+    starts = np.zeros(shape[2], np.int64)
     for row in range(len(rows) - 1):
-        plane, line, start = first_plane + row // height, row % height, 0
-        z, y = float(plane), float(line)
-        for run in range(rows[row], rows[row + 1]):
-            label, stop = parts[run] >> 1, int(stops[run])
-            n, x = float(stop - start), (start + stop - 1) / 2
-            xx = x * x + (n * n - 1) / 12
-            terms = (1.0, z, y, x, z * z, z * y, z * x, y * y, y * x, xx, float(parts[run] & 1))
+        plane, stop = first_plane + row // shape[1], row % shape[1] + 1
+        for run in range(np.uint64(rows[row]), np.uint64(rows[row + 1])):
+            label, column = parts[run] >> 1, columns[run]
+            start, starts[column] = starts[column], 0 if stop == shape[1] else stop
+            n, z, y, x = float(stop - start), float(plane), (start + stop - 1) / 2, float(column)
+            yy = y * y + (n * n - 1) / 12
+            terms = (1.0, z, y, x, z * z, z * y, z * x, yy, y * x, x * x, float(parts[run] & 1))
             for k in range(11):
                 moments[label, k] += n * terms[k]
-            grow_box(boxes, label, plane, line, start, stop)
-            start = stop
+            grow_box(boxes, label, (plane, start, int(x)), (plane + 1, stop, int(x) + 1))
