@@ -1,6 +1,7 @@
 """Consensus composition: every 2D region votes that its pixels belong to one cell."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,15 +34,17 @@ def consensus(masks: Sequence[np.ndarray | None], advance: Advance = lambda done
     advance(0.1)
     if len(views) == 1:
         return _from_one_view(views[0])
-    labels = _settle(views, advance)
-    split_pieces(labels)
+    labels, candidates = _settle(views, advance)
+    outvoted = candidates - np.count_nonzero(np.unique(split_pieces(labels)))
     size, confidence = sizes(labels), support(labels, views)
     # When the views agree on little, the best of it is still wanted.
     doubtful = confidence < min(_LEAST_SUPPORT, 0.65 * _typical(confidence, size))
-    return _tidy(labels, size, confidence, doubtful, "too little support from the views")
+    cells = _tidy(labels, size, confidence, doubtful, "too little support from the views")
+    return replace(cells, removed={"outvoted by the other views": int(outvoted), **cells.removed})
 
 
-def _settle(views: list[View], advance: Advance) -> np.ndarray:
+def _settle(views: list[View], advance: Advance) -> tuple[np.ndarray, int]:
+    """Return the labels after all votes, and how many candidates stood."""
     proportions = voxel_proportions(views)
     links = link_voxels(views)
     labels, peaks = find_basins(summed_depth(views, proportions), links)
@@ -58,7 +61,7 @@ def _settle(views: list[View], advance: Advance) -> np.ndarray:
     _rename(labels, np.arange(len(size)) * solid)
     smooth(labels, vote(labels, views, holder), proportions)
     advance(0.9)
-    return labels
+    return labels, int(np.count_nonzero(size[1:]))
 
 
 def _from_one_view(view: View) -> Objects:

@@ -15,20 +15,22 @@ def voxel_proportions(views: list[View]) -> np.ndarray:
 
     The masks tell this better than a voxel size does, which they often lack.
     """
-    chords = np.zeros((3, 2))
-    for view in views:
-        depth, *sides = view.shape
-        pair = np.zeros((2, *sides), np.uint32)
-        for z in np.unique(np.linspace(0, max(depth - 2, 0), 8).astype(int)):
+    depth, *sides = views[0].shape
+
+    def count(z: int) -> np.ndarray:
+        """Return, along each axis, the voxels of regions in two slices and how many of them end there."""
+        counts, pair = np.zeros((3, 2)), np.zeros((2, *sides), np.uint32)
+        for view in views:
             view.paint(z, pair[0])
-            view.paint(min(z + 1, depth - 1), pair[1])
+            view.paint(z + 1, pair[1])
             for axis in {0, 1, 2} - {view.axis}:
                 moved = np.moveaxis(pair, axis, 0)
-                a, b = moved[1:], moved[:-1]
-                chords[axis] += [
-                    np.count_nonzero(a) + np.count_nonzero(b),
-                    np.count_nonzero(a[a != b]) + np.count_nonzero(b[a != b]),
-                ]
+                ends = moved[1:] != moved[:-1]
+                for inside in (moved[1:] > 0, moved[:-1] > 0):
+                    counts[axis] += np.count_nonzero(inside), np.count_nonzero(inside & ends)
+        return counts
+
+    chords = np.sum(in_threads(count, np.unique(np.linspace(0, depth - 2, 8).astype(int))), axis=0)
     per_voxel = (chords[:, 1] + 1) / (chords[:, 0] + 10)
     return (per_voxel / per_voxel.min()).clip(1, 12)
 

@@ -10,8 +10,8 @@ from cellweave.labels.grouping import group_labels
 from cellweave.labels.pairs import contacts
 from cellweave.threads import in_threads
 
-_LEVELS = (0.9, 0.8, 0.67, 0.55)
-_CONTACT_WEIGHT = 0.15
+_LEVELS = (1.0, 0.92, 0.85, 0.77)
+_CONTACT_WEIGHT = 0.08
 
 
 def disputed_basins(basins: np.ndarray, links: np.ndarray, count: int) -> np.ndarray:
@@ -38,12 +38,16 @@ def merge_basins(
     proven = (together > 0) & ~disputed[pairs].any(axis=1)
     evidence = np.column_stack([together, possible, faces @ (proportions.prod() / proportions), proven])
 
+    # Agreement is judged against what these masks show between the parts of a cell, so noise splits none.
+    alike = together > 0.5 * possible
+    usual = together[alike].sum() / possible[alike].sum() if alike.any() else 1
+
     def score(pairs: np.ndarray, evidence: np.ndarray, group: np.ndarray) -> np.ndarray:
         together, possible, area, proven = evidence.T
         volume = np.bincount(group, size) * proportions.prod()
         # Parts of one cell meet over a wide face, and two cells over a narrow one.
         breadth = np.log(area / np.minimum(volume[pairs[:, 0]], volume[pairs[:, 1]]) ** (2 / 3)).clip(-2, 1)
-        return together / np.maximum(possible, 1) + _CONTACT_WEIGHT * breadth + 2 * (proven > 0)
+        return together / np.maximum(possible, 1) / usual + _CONTACT_WEIGHT * breadth + 2 * (proven > 0)
 
     return group_labels(size, pairs, evidence, score, _LEVELS)[0]
 

@@ -7,7 +7,10 @@ from cellweave.composition.regions import View
 from cellweave.labels.pairs import overlaps
 from cellweave.threads import in_threads
 
-P = dict(fit=0.65, skip=0.85, waist=0.5, cap=0.75, held=0.55)
+_GOOD_MATCH = 0.65  # of the stack's usual IoU between slices
+_SKIP_DISCOUNT = 0.83  # on the IoU of a link that skips a slice
+_WAIST = 0.62  # a chain is cut where its area falls below this share of the widest on both sides
+_TIP = 0.7  # a tip's area is at most this share of the next slice's
 
 
 def stack_regions(view: View) -> tuple[np.ndarray, np.ndarray]:
@@ -25,27 +28,23 @@ def stack_regions(view: View) -> tuple[np.ndarray, np.ndarray]:
     best = np.zeros(len(area))
     np.maximum.at(best, lower[~skips], iou[~skips])
     # Slices far apart match less, so a good match is judged against this stack's usual one.
-    usual = (
-        np.quantile(best[best > 0], 0.5, weights=area[best > 0], method="inverted_cdf") if best.any() else 1
-    )
-    score = iou * np.where(skips, P["skip"], 1)
+    usual = np.quantile(best, 0.5, weights=area * (best > 0), method="inverted_cdf") if best.any() else 1
+    score = iou * np.where(skips, _SKIP_DISCOUNT, 1)
     order = np.argsort(-score, kind="stable")
-    chain, above = _chain(
-        links[order], score[order] > P["fit"] * usual, skips[order], area, P["waist"], P["cap"], P["held"]
-    )
+    chain, above = _chain(links[order], score[order] > _GOOD_MATCH * usual, skips[order], area)
     linked = above[lower] == upper
     count = np.bincount(chain[lower[linked]], minlength=len(chain))
     match = np.bincount(chain[lower[linked]], iou[linked], len(chain)) / np.maximum(count, 1)
-    bridges = (above > 0) & (view.plane[above] - view.plane > 1)
-    lone = count[chain] == 0
+    bridges, lone = (above > 0) & (view.plane[above] - view.plane > 1), count[chain] == 0
 
-    def mend(z: int) -> None:
-        trio = [
-            view.paint(min(max(at, 0), depth - 1), np.empty(sides, np.uint32)) for at in (z - 1, z, z + 1)
-        ]
-        labels[z] = _mend(*trio, chain, bridges, lone, area) if 0 < z < depth - 1 else chain[trio[1]]
+    def name(z: int) -> None:
+        if 0 < z < depth - 1:
+            before, after = (view.paint(at, np.empty(sides, np.uint32)) for at in (z - 1, z + 1))
+            labels[z] = _mend(labels[z], chain[before], chain[after], bridges[before], chain, lone)
+        else:
+            labels[z] = chain[labels[z]]
 
-    in_threads(mend, range(depth))
+    in_threads(name, range(depth))
     return labels, match
 
 
@@ -55,59 +54,55 @@ def _links(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _chain(links, good, skips, area, waist, cap, held):
-    """Take the links, best first. Return each region's chain, named after its lowest region, and the next above."""
-    above, below = np.zeros(len(area), np.int64), np.zeros(len(area), np.int64)
+def _chain(
+    links: np.ndarray, good: np.ndarray, skips: np.ndarray, area: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take the links in order. Return each region's chain, named after its lowest region, and the next above."""
+    above, below = np.zeros(len(area), np.uint32), np.zeros(len(area), np.uint32)
     # These two hold only for the regions at the ends of a chain.
     other_end, widest = np.arange(len(area)), area.copy()
     for link in range(len(links)):
-        a, b, shared = links[link]
+        a, b, shared = links[link, 0], links[link, 1], links[link, 2]
         if above[a] or below[b]:
             continue
         narrow, wide = (a, b) if area[a] < area[b] else (b, a)
-        runs_on = good[link] and area[narrow] > waist * min(widest[a], widest[b])
-        # The tip of a cell shrinks too fast to match, but lies within the next slice.
-        is_tip = (
-            not skips[link]
-            and shared > held * area[narrow]
-            and widest[narrow] < cap * area[wide]
-            and area[narrow] > waist * widest[narrow]
-        )
-        if runs_on or is_tip:
+        runs_on = good[link] and area[narrow] > _WAIST * min(widest[a], widest[b])
+        # The tip of a cell shrinks too fast to match, but lies mostly within the next slice.
+        tapers = _WAIST * widest[narrow] < area[narrow] and widest[narrow] < _TIP * area[wide]
+        if runs_on or (tapers and not skips[link] and shared > 0.55 * area[narrow]):
             above[a], below[b] = b, a
             bottom, top = other_end[a], other_end[b]
             other_end[bottom], other_end[top] = top, bottom
             widest[bottom] = widest[top] = max(widest[a], widest[b])
-    chain = np.arange(len(area))
+    chain = np.zeros(len(area), np.uint32)
     for region in range(len(area)):
-        if below[region]:
-            chain[region] = chain[below[region]]
+        chain[region] = chain[below[region]] if below[region] else region
     return chain, above
 
 
 def _mend(
-    lower: np.ndarray,
-    own: np.ndarray,
-    upper: np.ndarray,
+    regions: np.ndarray,
+    under: np.ndarray,
+    over: np.ndarray,
+    bridged: np.ndarray,
     chain: np.ndarray,
-    bridges: np.ndarray,
     lone: np.ndarray,
-    area: np.ndarray,
 ) -> np.ndarray:
-    """Return a slice's labels, with the gaps that chains bridge filled in and stray regions dissolved."""
-    under, labels, over = chain[lower], chain[own], chain[upper]
-    between = (under == over) & (under > 0)
-    regions, chains, shared = overlaps(own, np.where(between, under, 0).astype(np.uint32))
-    order = np.argsort(shared * (chains > 0), kind="stable")
-    first = regions.min(initial=len(area), where=regions > 0) - 1
-    # Indexed from this slice's first region: the chain that most encloses each, if chains enclose half of it.
-    local = np.maximum(regions - first, 0)
-    host = np.zeros(local.max() + 1, np.int64)
-    host[local[order]] = chains[order]
-    span = slice(first, first + len(host))
-    host *= lone[span] & (2 * np.bincount(local, shared * (chains > 0)) > area[span])
-    host[0] = 0
-    dissolved = host[np.maximum(own.astype(np.int64) - first, 0)]
-    bridged = bridges[lower]
-    labels = np.where(dissolved > 0, np.where(between | bridged, under, dissolved), labels)
-    return np.where((own == 0) & between & bridged, under, labels)
+    """Return a slice's labels, given the chains `under` and `over` it and where those under it skip it.
+
+    A gap that a chain bridges is filled. A lone region that chains enclose is a half of one or a merger of
+    several, and is shared out among them.
+    """
+    enclosing = under * (under == over)
+    own, local = np.unique(regions, return_inverse=True)
+    region, label, shared = overlaps(local.astype(np.uint32), enclosing)
+    order = np.argsort(shared * (label > 0), kind="stable")
+    host = np.zeros(len(own), np.uint32)
+    host[region[order]] = label[order]
+    host *= (
+        (own > 0) & lone[own] & (2 * np.bincount(region, shared * (label > 0)) > np.bincount(region, shared))
+    )
+    labels = np.where(
+        host[local] > 0, np.where((enclosing > 0) | bridged, under, host[local]), chain[regions]
+    )
+    return np.where((regions == 0) & bridged, enclosing, labels)

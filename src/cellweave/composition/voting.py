@@ -8,6 +8,7 @@ from cellweave.composition.regions import View, paint_all
 from cellweave.threads import in_threads
 
 UNANIMOUS = 3
+_STIRRED = 4  # a bit of the strength: a neighbour has changed since this voxel was last looked at
 _ABSTAINS, _ABSENT = -1, -2
 _PURITY = 0.6  # a region with less in one label spans several cells, and abstains
 _ROUNDS = 4
@@ -74,15 +75,11 @@ def smooth(labels: np.ndarray, strength: np.ndarray, proportions: np.ndarray) ->
     """Let the neighbours of each disputed voxel decide it, in place. What all views agree on never moves."""
     sides = np.exp(-0.25 * proportions**2)
     kernel = np.round(64 * np.einsum("i,j,k", *[[side, 1, side] for side in sides])).astype(np.int32).ravel()
-    for turn in range(_ROUNDS):
-        changes = in_threads(
-            lambda z, first=turn == 0: _outvoted(labels, strength, z, kernel, first), range(len(labels))
-        )
+    strength |= _STIRRED
+    for _ in range(_ROUNDS):
+        changes = in_threads(lambda z: _outvoted(labels, strength, z, kernel), range(len(labels)))
         for z, (where, winners) in enumerate(changes):
             _apply(labels, strength, z, where, winners)
-
-
-_STIRRED = 4  # a bit of the strength: a neighbour has changed since this voxel was last looked at
 
 
 @numba.njit(cache=True, nogil=True)
@@ -99,46 +96,44 @@ def _apply(labels: np.ndarray, strength: np.ndarray, z: int, where: np.ndarray, 
 
 @numba.njit(cache=True, nogil=True)
 def _outvoted(
-    labels: np.ndarray, strength: np.ndarray, z: int, kernel: np.ndarray, first: bool
+    labels: np.ndarray, strength: np.ndarray, z: int, kernel: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the voxels of a slice that their neighbours outvote, and their new labels."""
     depth, rows, columns = labels.shape
     where, winners, count = np.empty(rows * columns, np.uint32), np.empty(rows * columns, np.uint32), 0
-    zs = (max(z - 1, 0), z, min(z + 1, depth - 1))
-    near, weight = np.empty(27, np.uint32), np.empty(27, np.int32)
+    near, weight, lines = np.zeros(32, np.uint32), np.zeros(32, np.int32), np.empty(9, np.uint64)
+    flat, states = labels.reshape(-1), strength.reshape(-1)
     for y in range(rows):
-        ys = (max(y - 1, 0), y, min(y + 1, rows - 1))
+        for n in range(9):
+            k, j = min(max(z + n // 3 - 1, 0), depth - 1), min(max(y + n % 3 - 1, 0), rows - 1)
+            lines[n] = (k * rows + j) * columns
         for x in range(columns):
-            state = strength[z, y, x]
-            if state & UNANIMOUS == UNANIMOUS or not (first or state & _STIRRED):
-                continue
-            strength[z, y, x] = state & UNANIMOUS
-            xs, own = (max(x - 1, 0), x, min(x + 1, columns - 1)), labels[z, y, x]
-            differ = (
-                (own != labels[zs[0], y, x]) + (own != labels[zs[2], y, x]) + (own != labels[z, ys[0], x])
-            )
-            if (
-                differ
-                + (own != labels[z, ys[2], x])
-                + (own != labels[z, y, xs[0]])
-                + (own != labels[z, y, xs[2]])
-                == 0
-            ):
+            before, at, after = np.uint64(max(x - 1, 0)), np.uint64(x), np.uint64(min(x + 1, columns - 1))
+            state, own = states[lines[4] + at], flat[lines[4] + at]
+            differs = (own ^ flat[lines[4] + before]) | (own ^ flat[lines[4] + after])
+            for n in (1, 3, 5, 7):
+                differs |= own ^ flat[lines[n] + at]
+            states[lines[4] + at] = state & UNANIMOUS
+            if (differs == 0) | (state & UNANIMOUS == UNANIMOUS) | (state & _STIRRED == 0):
                 continue
             left = 0
-            for n in range(27):
-                at = zs[n // 9], ys[n // 3 % 3], xs[n % 3]
-                near[n], weight[n] = labels[at], kernel[n] * (strength[at] & UNANIMOUS)
-                left += weight[n]
+            for n in range(9):
+                for i, voxel in enumerate((lines[n] + before, lines[n] + at, lines[n] + after)):
+                    near[3 * n + i], weight[3 * n + i] = (
+                        flat[voxel],
+                        kernel[3 * n + i] * (states[voxel] & UNANIMOUS),
+                    )
+                    left += weight[3 * n + i]
             winner, best, candidate, n = own, -1.0, own, 0
             while True:
                 total = 0
-                for i in range(27):
+                for i in range(32):
                     match = near[i] == candidate
                     total += weight[i] * match
                     weight[i] *= not match
                 left -= total
-                if (worth := total * (1 if candidate else _BACKGROUND_WEIGHT)) > best:
+                worth = total * (1 if candidate else _BACKGROUND_WEIGHT)
+                if worth > best:
                     winner, best = candidate, worth
                 if left <= best:
                     break

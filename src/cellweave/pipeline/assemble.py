@@ -26,9 +26,7 @@ def parse_flags(flags: str | Iterable[str] | None) -> list[str]:
 def assemble(found: Mapping[str, Objects], drop: Sequence[str] = ()) -> Found:
     """Pair "cells" with "nuclei", if both were found, and remove the objects with a flag in `drop`."""
     volumes = {kind: objects.labels for kind, objects in found.items()}
-    removed = {
-        f"{kind} with {reason}": count for kind in found for reason, count in found[kind].removed.items()
-    }
+    removed = {f"{kind}: {reason}": count for kind in found for reason, count in found[kind].removed.items()}
     main = "cells" if "cells" in found else "nuclei"
     confidence, flags, details = found[main].confidence, {}, {}
     if len(found) == 2:
@@ -45,7 +43,7 @@ def assemble(found: Mapping[str, Objects], drop: Sequence[str] = ()) -> Found:
     kept = np.arange(len(confidence)) > 0
     for flag in drop:
         flagged = _on_border(volumes[main], len(kept)) if flag == "touches_border" else flags.get(flag, False)
-        removed[f"{main} flagged {flag}"] = int((kept & flagged).sum())
+        removed[f"{main}: flagged {flag}"] = int((kept & flagged).sum())
         kept &= np.logical_not(flagged)
     if drop:
         volumes = {kind: relabel(labels, np.cumsum(kept) * kept) for kind, labels in volumes.items()}
