@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import cellweave
-from cellweave.cli import options
+from cellweave.cli import options, paper_options
 from cellweave.cli.outcome import announce
 
 
@@ -32,6 +32,15 @@ def segment(
             metavar="FLAG,..", help="Remove no_nucleus, several_nuclei, stray_nucleus, touches_border."
         ),
     ] = None,
+    crop: paper_options.Crop = None,
+    downsample: paper_options.Downsample = None,
+    boundaries: paper_options.Boundaries = False,
+    method: paper_options.Method = "consensus",
+    jaccard: paper_options.Jaccard = None,
+    min_slices: paper_options.MinSlices = None,
+    choose_by: paper_options.ChooseBy = None,
+    score_model: paper_options.ScoreModel = None,
+    every: paper_options.Every = None,
     workers: options.Workers = None,
     overwrite: options.Overwrite = False,
 ) -> None:

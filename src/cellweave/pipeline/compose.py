@@ -1,16 +1,24 @@
 """`cellweave.compose`: from 2D masks made elsewhere to 3D cells."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 
 from cellweave.composition.consensus import consensus
 from cellweave.errors import InputError
-from cellweave.io.images import ImageLike, VoxelSizeLike, open_labels, read_labels
+from cellweave.io.boundaries import boundary_files
+from cellweave.io.headers import Scene
+from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels, read_labels
 from cellweave.io.results import Folder, check_output
+from cellweave.io.score_models import ScoreModelLike
 from cellweave.pipeline.assemble import assemble
 from cellweave.pipeline.finish import Found, finish
+from cellweave.pipeline.judging import check_grid
+from cellweave.pipeline.numbers import Numbers
+from cellweave.pipeline.paper import compose_best, image_scorer, parse_method
+from cellweave.pipeline.roles import Channels, read_scene, resolve_roles
 from cellweave.progress import say, step
 from cellweave.result import Result
 from cellweave.stack import UNKNOWN_SIZE, Stack
@@ -27,6 +35,18 @@ def compose(
     out: Folder | None = None,
     method: str = "consensus",
     voxel_size: VoxelSizeLike = None,
+    boundaries: bool = False,
+    nuclei: ImageLike = None,
+    jaccard: Numbers = None,
+    min_slices: int | None = None,
+    choose_by: str | None = None,
+    score_model: ScoreModelLike | None = None,
+    image: ImageLike = None,
+    nucleus: Channels = None,
+    membrane: Channels = None,
+    cytoplasm: Channels = None,
+    axes: str | None = None,
+    scene: Scene = None,
     workers: int | None = None,
     overwrite: bool = False,
 ) -> Result:
@@ -41,39 +61,78 @@ def compose(
         The result folder to create. Without it, nothing is written.
     voxel_size : (z, y, x), optional
         In µm; by default the masks' own, if they have one. Only the measurements depend on it.
+    method : {"consensus", "paper"}
+    boundaries : bool
+        Also save the rims of the objects as label images.
+    nuclei : path or array, optional
+        For "paper": the XY masks of the nuclei. Cells without one are removed.
+    jaccard : float or floats, optional
+        For "paper": the threshold for linking slices, or those to choose from. By default 0, 0.1 .. 0.7
+        with an image to score them by, and otherwise 0.1.
+    min_slices : int, optional
+        For "paper": the fewest z slices of a cell; 4 by default.
+    choose_by : {"quality", "published"}, optional
+        For "paper": the score that picks the threshold. `score_model` is the published score's model.
+    image, nucleus, membrane, cytoplasm, axes, scene : optional
+        For "paper": the image and its channels, as in `segment`.
     workers : int, optional
         Threads to use; all cores by default. The labels do not depend on it.
     overwrite : bool
         Replace an earlier result in `out`.
     """
-    if method != "consensus":
-        raise InputError(f"There is no method {method!r}. Use consensus.")
-    given = zip(VIEWS, (xy, xz, yz), strict=True)
-    stacks = {view: open_labels(masks, voxel_size=voxel_size) for view, masks in given if masks is not None}
+    given = dict(zip((*VIEWS, "nuclei"), (xy, xz, yz, nuclei), strict=True))
+    stacks = {
+        view: open_labels(masks, voxel_size=voxel_size) for view, masks in given.items() if masks is not None
+    }
     for view, stack in stacks.items():
         say(f"{view}: {stack.describe()}")
     _check_shapes(stacks)
-    check_output(out, overwrite=overwrite, inputs=stacks.values())
+    paper = parse_method(
+        method, stacks["xy"].shape[0], jaccard, min_slices, choose_by, score_model, nuclei=nuclei, image=image
+    )
+    size = next((s.voxel_size for s in stacks.values() if any(s.voxel_size)), UNKNOWN_SIZE)
+    picture, roles = None, {}
+    if image is not None:
+        picture = open_image(image, axes=axes, scene=scene, voxel_size=size if any(size) else None)
+        say(picture.describe())
+        check_grid(picture, stacks["xy"])
+        roles, size = resolve_roles(picture, nucleus, membrane, cytoplasm), picture.spacing
+    elif any(value is not None for value in (nucleus, membrane, cytoplasm, choose_by, score_model)) or (
+        paper and len(paper.thresholds) > 1
+    ):
+        raise InputError("Thresholds are scored by the image. Give it with --image, or give one --jaccard.")
+    check_output(out, overwrite=overwrite, inputs=[*stacks.values(), picture])
     seconds: dict[str, float] = {}
 
     def compose_volume(time: int) -> Found:
         with step("Reading", seconds):
-            masks = [_read_masks(stacks[view].at(time)) if view in stacks else None for view in VIEWS]
+            masks = [_read_masks(stacks[view].at(time)) if view in stacks else None for view in given]
         with step("Composing", seconds) as advance:
-            return assemble({"cells": consensus(masks, advance)})
+            if not paper:
+                return assemble({"cells": consensus(masks[:3], advance)})
+            at = picture and picture.at(time)
+            scorer = at and image_scorer(at, roles, read_scene(at, roles), paper, nuclei is not None)
+            objects, choice = compose_best(masks, "cells", paper, scorer, advance)
+            return replace(assemble(objects), details=choice.details, sections=choice.sections)
 
     with limit_threads(workers):
         return finish(
             map(compose_volume, range(stacks["xy"].n_times)),
             command="compose",
-            voxel_size=next((s.voxel_size for s in stacks.values() if any(s.voxel_size)), UNKNOWN_SIZE),
+            stack=picture,
+            stains=roles,
+            voxel_size=size,
             settings={
-                "method": method,
+                "method": method.lower(),
+                **(paper.settings if paper else {}),
                 **{view: stack.source.path or "array" for view, stack in stacks.items()},
             },
             seconds=seconds,
             out=out,
             overwrite=overwrite,
+            files=boundary_files(["cells"] if nuclei is None else ["cells", "nuclei"])
+            if boundaries
+            else None,
         )
 
 
@@ -94,7 +153,7 @@ def _check_shapes(stacks: Mapping[str, Stack]) -> None:
             continue
         orders = [order for order in permutations(range(3)) if tuple(stack.shape[i] for i in order) == wanted]
         cure = "Give every view on the same ZYX grid."
-        if orders:
+        if orders and view in VIEWS:
             # Where two sides are equal, the likelier order is the one that has the view's planes first.
             order = max(orders, key=lambda order: order[VIEWS.index(view)] == 0)
             found = "".join("ZYX"[order.index(axis)] for axis in range(3))

@@ -5,15 +5,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from cellweave.errors import InputError
+from cellweave.io.boundaries import boundary_files
 from cellweave.io.headers import Scene as SceneName
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
 from cellweave.io.results import Folder, check_output
+from cellweave.io.score_models import ScoreModelLike
 from cellweave.models.finding import find
 from cellweave.models.layout import kinds_shown
 from cellweave.models.model import BUILTIN, Model, load_model
 from cellweave.models.scale import Scale, find_scales
 from cellweave.pipeline.assemble import assemble, parse_flags
 from cellweave.pipeline.finish import Found, finish, time_points
+from cellweave.pipeline.judging import with_quality
+from cellweave.pipeline.numbers import Numbers
+from cellweave.pipeline.paper import find_by_paper, parse_method
+from cellweave.pipeline.part import Crop, Part
 from cellweave.pipeline.roles import Channels, read_scene, resolve_roles
 from cellweave.progress import say, step
 from cellweave.report.scale import scale_section
@@ -39,6 +45,15 @@ def segment(
     model: str | os.PathLike[str] | Model = BUILTIN,
     device: str = "cpu",
     drop: str | Iterable[str] | None = None,
+    crop: Crop = None,
+    downsample: Numbers = None,
+    boundaries: bool = False,
+    method: str = "consensus",
+    jaccard: Numbers = None,
+    min_slices: int | None = None,
+    every: Numbers = None,
+    choose_by: str | None = None,
+    score_model: ScoreModelLike | None = None,
     workers: int | None = None,
     overwrite: bool = False,
 ) -> Result:
@@ -60,6 +75,17 @@ def segment(
     device : {"cpu", "cuda", "coreml", "directml", "rocm"}
     drop : flag or flags, optional
         Remove the objects flagged "no_nucleus", "several_nuclei", "stray_nucleus" or "touches_border".
+    crop : "Z0:Z1,Y0:Y1,X0:X1" or three slices, optional
+        Segment only this box. The labels still have the image's shape.
+    downsample : (z, y, x), optional
+        Segment a copy that keeps the brightest voxel of each block of this size.
+    boundaries : bool
+        Also save the rims of the objects as label images.
+    method : {"consensus", "paper"}
+    jaccard, min_slices, choose_by, score_model : optional
+        For "paper", as in `compose`.
+    every : (xy, xz, yz), optional
+        For "paper": segment only every n-th plane of each view. 0 leaves a side view out.
     workers : int, optional
         Threads to use; all cores by default. The labels do not depend on it.
     overwrite : bool
@@ -70,13 +96,17 @@ def segment(
     roles = resolve_roles(stack, nucleus, membrane, cytoplasm)
     given = _given_widths(stack, kinds_shown(roles), diameter, nucleus_diameter)
     flags = parse_flags(drop)
+    part = Part.parse(stack, crop, downsample)
+    paper = parse_method(method, part.depth, jaccard, min_slices, choose_by, score_model, every)
     check_output(out, overwrite=overwrite, inputs=[stack])
     network = load_model(model, device)
     settings = {
         **{role: [stack.channels[number] for number in numbers] for role, numbers in roles.items()},
         "diameter_um": diameter,
         "nucleus_diameter_um": nucleus_diameter,
-        "method": "consensus",
+        "method": method.lower(),
+        **(paper.settings if paper else {}),
+        **part.settings,
         "model": network.name,
         "device": network.device,
         "drop": flags,
@@ -91,13 +121,20 @@ def segment(
         scales = {kind: Scale(width) if width else scales[kind] for kind, width in given.items()}
         widths = {kind: scale.width for kind, scale in scales.items()}
         with step("Segmenting", seconds) as advance:
-            found = assemble(find(network, picture, widths, advance), flags)
-        details = {**found.details, **{f"width_of_{kind}_um": width for kind, width in widths.items()}}
-        return replace(found, details=details, sections=[scale_section(scales, stack.spacing[2])])
+            if paper:
+                objects, choice = find_by_paper(network, volume, roles, picture, widths, paper, advance)
+            else:
+                objects, choice = find(network, picture, widths, advance), Found()
+            found = assemble(objects, flags)
+        details = {**found.details, **choice.details}
+        details |= {f"width_of_{kind}_um": width for kind, width in widths.items()}
+        sections = [*choice.sections, scale_section(scales, stack.spacing[2])]
+        with step("Scoring", seconds):
+            return with_quality(replace(found, details=details, sections=sections), objects, picture)
 
     with limit_threads(workers):
         return finish(
-            map(segment_volume, time_points(stack)),
+            map(part.around(segment_volume), time_points(stack)),
             command="segment",
             stack=stack,
             settings=settings,
@@ -105,6 +142,7 @@ def segment(
             stains=roles,
             out=out,
             overwrite=overwrite,
+            files=boundary_files(given) if boundaries else None,
         )
 
 

@@ -1,0 +1,64 @@
+"""Files that hold a model of the published score."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from cellweave.errors import InputError, reading
+from cellweave.quality.metrics import NAMES
+from cellweave.quality.published import ScoreModel, published_models
+
+FORMAT = 1
+
+ScoreModelLike = str | os.PathLike[str] | ScoreModel
+
+
+def read_score_model(model: ScoreModelLike) -> ScoreModel:
+    """Return a published model by its name, or the first model in a file."""
+    if isinstance(model, ScoreModel):
+        return model
+    if published := published_models().get(str(model).lower().replace("-", "_")):
+        return published
+    path = Path(model).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"There is no score model {str(model)!r}. "
+            "Give tissue, cell_culture, or a file from `cellweave calibrate`."
+        )
+    with reading(path):
+        stored = json.loads(path.read_bytes())
+        if "models" not in stored:
+            raise InputError(f"{path} is not a score model. Give a file that `cellweave calibrate` wrote.")
+        if stored.get("format", FORMAT) > FORMAT or tuple(stored["metric_order"]) != NAMES:
+            raise InputError(
+                f"{path} is in a newer format, or has other metrics. Upgrade cellweave to use it."
+            )
+        return ScoreModel.from_record(next(iter(stored["models"].values())))
+
+
+def check_model_output(path: Path, overwrite: bool) -> None:
+    """Raise an InputError unless a model can be saved at `path`. Only an earlier model is ever replaced."""
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"{path.parent} is not a folder that you can write to. Choose another --out.")
+    if not path.exists():
+        return
+    try:
+        read_score_model(path.resolve())
+    except InputError:
+        raise InputError(
+            f"{path} exists and is not a score model. Give --out the name of a new file."
+        ) from None
+    if not overwrite:
+        raise InputError(f"{path} exists. Choose another --out, or add --overwrite to replace it.")
+
+
+def write_score_model(path: Path, model: ScoreModel, origin: Mapping[str, Any]) -> None:
+    """Save a model in the layout of the published ones, whole or not at all."""
+    numbers = {name: values.tolist() for name, values in asdict(model).items()}
+    record = {"format": FORMAT, **origin, "metric_order": NAMES, "models": {"calibrated": numbers}}
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
+    partial.replace(path)
