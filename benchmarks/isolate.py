@@ -7,7 +7,8 @@ import numpy as np
 import plain_recipes
 
 import cellweave
-from cellweave.isolation.recipes import RECIPES
+from cellweave.isolation.recipes import RECIPES, Isolator
+from cellweave.threads import limit_threads
 
 SHAPE = (51, 1024, 1024)
 BACKGROUNDS = {
@@ -25,23 +26,34 @@ def make_stack(background):
     return volume
 
 
+def timed(work, *arguments, repeats=4):
+    """Return the least processor time on one thread, and the outcome."""
+    times = []
+    with limit_threads(1):
+        for _ in range(repeats):
+            start = time.process_time()
+            outcome = work(*arguments)
+            times.append(time.process_time() - start)
+    return min(times), outcome
+
+
 def isolate(volume, recipe):
-    start = time.perf_counter()
-    result = cellweave.isolate(volume, voxel_size=(0.71, 0.24, 0.24), recipe=recipe)
-    return time.perf_counter() - start, result.cells
+    return cellweave.isolate(volume, voxel_size=(0.71, 0.24, 0.24), recipe=recipe).cells
 
 
 for name, background in BACKGROUNDS.items():
     volume = make_stack(background)
-    start = time.perf_counter()
-    expected, _ = plain_recipes.run(volume, RECIPES["A12"])
-    plain = time.perf_counter() - start
-    assert np.array_equal(isolate(volume, "A12")[1], expected)
+    plain, (expected, _) = timed(plain_recipes.run, volume, RECIPES["A12"], repeats=1)
+    assert np.array_equal(isolate(volume, "A12"), expected)
     print(f"{name}: A12 in SciPy {plain:.2f} s")
+    seconds = {}
     for recipe in ("A12", "A22", "auto"):
-        seconds = min(isolate(volume, recipe)[0] for _ in range(4))
+        seconds[recipe], _ = timed(isolate, volume, recipe)
         tracemalloc.start()
         isolate(volume, recipe)
         peak = tracemalloc.get_traced_memory()[1] / volume.size
         tracemalloc.stop()
-        print(f"  {recipe:5}{seconds:6.3f} s, {plain / seconds:3.0f} times as fast, {peak:.1f} bytes a voxel")
+        print(f"  {recipe:5}{seconds[recipe]:6.3f} s, {peak:.1f} bytes a voxel")
+    search, _ = timed(lambda volume: Isolator(volume).run(("T2",)), volume)
+    print(f"  A12 is {plain / seconds['A12']:.0f} times as fast as in SciPy")
+    print(f"  T2 alone takes {search:.3f} s, {search / seconds['A12']:.1f} times A12")

@@ -46,6 +46,10 @@ def test_a_workbook_with_a_cover_page(tmp_path):
     sheet.append([None, "NF/a.ome.tif", "NF+OS", 2, 0.5, "DAPI"])
     book.save(tmp_path / "sheet.xlsx")
     assert read_samples(tmp_path / "sheet.xlsx", ["nucleus"]) == read(tmp_path, CLEAN)
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "sheet.xlsx")
+    with pytest.raises(InputError, match="several worksheets"):
+        read_samples(tmp_path / "sheet.xlsx")
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def demo(
     """Segment a simulated tissue, and compare the result with its known cells."""
     if study:
         page = cellweave.study.demo(out, overwrite=overwrite)
-        typer.echo(f"{cellweave.study.evaluate(out / 'study').summary()}\nSee {page}")
+        typer.echo(f"{cellweave.study.evaluate(out / 'study').summary()}\nOpen {page}")
         return
     result, scores = cellweave.demo(out, overwrite=overwrite)
     for kind, score in scores.items():

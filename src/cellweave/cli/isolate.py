@@ -52,4 +52,4 @@ def isolate(
         typer.echo(
             f"Threshold {details['threshold']:g} ({details['rule']}). Voxels after each step: {counts}."
         )
-    typer.echo(f"{result.summary() if len(result.table) else 'No cell found'}. See {out / 'report.html'}")
+    typer.echo(f"{result.summary() if len(result.table) else 'No cell found'}. Open {out / 'report.html'}")

@@ -84,7 +84,7 @@ def report(
     ] = None,
 ) -> None:
     """Write the report, its tables and the mosaics to STUDY/report."""
-    typer.echo(f"See {cellweave.study.report(study, recipes=recipes)}")
+    typer.echo(f"Open {cellweave.study.report(study, recipes=recipes)}")
 
 
 def masks(

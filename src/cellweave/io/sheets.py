@@ -17,7 +17,6 @@ Columns = Mapping[str, str]
 """Each column's name, with its other spellings separated by spaces."""
 
 _MOST_BYTES = 50 * 2**20
-_MOST_ROWS, _MOST_COLUMNS = 200_000, 500
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,9 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
             raise InputError(f"{path} is not a file. Check the path.")
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path} is over 50 MB, too large for a sheet. Give a CSV or xlsx table.")
-        found = []
-        for grid in _grids(path):
+        data, found = path.read_bytes(), []
+        is_workbook = data.startswith(b"PK") and b"xl/workbook" in data
+        for grid in _worksheets(data) if is_workbook else _splits(data, path):
             known = [{spellings.get(_plain(cell)) for cell in row} - {None} for row in grid[:50]]
             found += [(len(names), grid, at) for at, names in enumerate(known) if names & set(key)]
     if not found:
@@ -57,7 +57,9 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
             f"{path} has no column named {' or '.join(key)}. Add a header row; "
             f"its columns may be {', '.join(columns)}."
         )
-    _, grid, at = max(found, key=lambda option: option[0])
+    most, grid, at = max(found, key=lambda option: option[0])
+    if is_workbook and any(count == most and other is not grid for count, other, _ in found):
+        raise InputError(f"{path} has such a table on several worksheets. Put all its rows on one.")
     header = [spellings.get(_plain(cell)) for cell in grid[at]]
     for name in filter(None, header):
         twins = [cell for cell, other in zip(grid[at], header, strict=True) if other == name]
@@ -65,7 +67,7 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
             raise InputError(f"In {path}, {twins[0]!r} and {twins[1]!r} both mean {name}. Rename one.")
     rows = []
     for line, cells in enumerate(grid[at + 1 :], at + 2):
-        if any(cells[len(header) :]):
+        if any(cells[len(header) :]) and not is_workbook:
             raise InputError(
                 f"{path}, line {line}, has more cells than the header. Quote values that hold the separator."
             )
@@ -76,12 +78,8 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
     return Sheet(rows, [name for name in header if name], others)
 
 
-def _grids(path: Path) -> Iterator[list[list[str]]]:
-    """Yield each way to see the file as rows of cells: a worksheet, or a choice of separator."""
-    data = path.read_bytes()
-    if data.startswith(b"PK") and path.suffix.lower() not in (".csv", ".ods", ".numbers"):
-        yield from _worksheets(data)
-        return
+def _splits(data: bytes, path: Path) -> Iterator[list[list[str]]]:
+    """Yield a text file's rows of cells under each separator."""
     text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is neither text nor an xlsx workbook. Save it as CSV UTF-8, or as xlsx.")
@@ -95,10 +93,10 @@ def _worksheets(data: bytes) -> list[list[list[str]]]:
 
     grids = []
     with warnings.catch_warnings(action="ignore"):  # about styles and drop-down lists
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            rows = sheet.iter_rows(max_row=_MOST_ROWS, max_col=_MOST_COLUMNS, values_only=True)
-            grids.append([list(map(_text, row)) for row in rows] * (sheet.sheet_state == "visible"))
+        for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()  # the stated size is often wrong
+            if sheet.sheet_state == "visible":
+                grids.append([list(map(_text, row)) for row in sheet.iter_rows(values_only=True)])
     return grids
 
 

@@ -2,10 +2,10 @@
 
 Most voxels are background noise, which is kept out of the voxel-by-voxel work in two ways. While the
 foreground is sparse, noise forms specks, and a speck at one threshold is a speck at every higher one. Once it
-is dense, noise forms one giant component, which can be grown 64 voxels at a time.
+is dense, noise forms one giant component, which is grown 64 voxels at a time until it leaves no room
+for another.
 """
 
-from functools import partial
 from itertools import cycle
 
 import numba
@@ -14,7 +14,7 @@ import numpy as np
 from cellweave.isolation.bits import lowest, ones
 from cellweave.isolation.components import Components, largest
 from cellweave.isolation.masks import ONE, TOP, Mask
-from cellweave.threads import in_threads, shares
+from cellweave.threads import in_threads
 
 _SPARSE = 0.32  # random voxels join into a giant component from a share of 0.31
 
@@ -34,36 +34,53 @@ def count_objects(
     def upwards() -> np.ndarray:
         return _add_voxels(*_by_level(levels, large.words), large.words, min_size)[thresholds[dense:] + 1]
 
-    def downwards(start: int, stop: int) -> np.ndarray:
-        counts, giant = np.zeros(stop, np.int64), seed
-        for i in reversed(range(start, stop)):
-            if i + 1 < stop and foreground[i] == foreground[i + 1]:
-                counts[i] = counts[i + 1]
-            else:
-                counts[i], giant = _count_around(Mask.above(levels, int(thresholds[i])), giant, min_size)
-        return counts[start:]
+    def downwards() -> np.ndarray:
+        if not dense:
+            return np.zeros(0, np.int64)
+        return _grow_giant(levels, thresholds[:dense], foreground, largest(large), min_size)
 
-    seed = largest(large) if dense else large
-    tasks = [*(partial(downwards, *part) for part in shares(dense)), partial(upwards)]
-    return np.concatenate(in_threads(lambda task: task(), tasks))
+    return np.concatenate(in_threads(lambda task: task(), [downwards, upwards]))
 
 
-def _count_around(mask: Mask, giant: Mask, min_size: int) -> tuple[int, Mask]:
-    """Count the large components of `mask`, given a connected part of it. Also return a large part."""
-    words, gain, size, total = giant.words.copy(), 0, giant.count(), mask.count()
+def _grow_giant(
+    levels: np.ndarray, thresholds: np.ndarray, foreground: np.ndarray, giant: Mask, min_size: int
+) -> np.ndarray:
+    """Count the large components at each threshold, given voxels that are connected at the highest."""
+    counts, widest = np.ones(len(thresholds), np.int64), Mask.above(levels, int(thresholds[0]))
+    for i in reversed(range(len(thresholds))):
+        if i + 1 < len(thresholds) and foreground[i] == foreground[i + 1]:
+            counts[i] = counts[i + 1]
+            continue
+        mask = Mask.above(levels, int(thresholds[i])) if i else widest
+        giant, size = _flooded(giant, mask)
+        reach = giant.dilated(cube=False)
+        # Any other component lies beyond the giant's reach. With no room there, it is alone from here down.
+        room = widest - reach
+        if (
+            size > min_size
+            and room.count() < 0.1 * levels.size
+            and not (Components(room).sizes > min_size).any()
+        ):
+            break
+        rest = Components(mask - giant)
+        joins = rest.touching(reach)
+        size += int(rest.sizes[joins].sum())
+        others = rest.sizes * ~joins
+        counts[i] = (others > min_size).sum() + (size > min_size)
+        if others.max(initial=0) > size:
+            giant = rest.one(others.argmax())
+    return counts
+
+
+def _flooded(seeds: Mask, room: Mask) -> tuple[Mask, int]:
+    """Spread seeds within `room` for as long as that is cheaper than labelling. Also return their number."""
+    words, gain, size, total = seeds.words.copy(), 0, seeds.count(), room.count()
     for step in cycle((1, -1)):
-        before, gain = gain, _flood(words, mask.words, step) - size
+        before, gain = gain, _flood(words, room.words, step) - size
         size += gain
-        # A round costs about as much as labelling a voxel for every three words.
         if min(total - size, gain if gain <= before else total) <= words.size // 3:
             break
-    giant = Mask(words, mask.width)
-    rest = Components(mask - giant)
-    joins = rest.touching(giant.dilated(cube=False))
-    size += int(rest.sizes @ joins)
-    others = rest.sizes * ~joins
-    count = int((others > min_size).sum()) + (size > min_size)
-    return count, rest.one(others.argmax()) if others.max(initial=0) > size else giant
+    return Mask(words, room.width), size
 
 
 @numba.njit(cache=True, nogil=True)

@@ -93,7 +93,7 @@ def _cell(
     ragged = smooth_noise((1, *shape[1:]), 9 * unit, rng) * (0.3 if kind == "flat" else 0.1)
     cell = _ellipsoid(shape, centre, semi_axes, turn, 1 + ragged.clip(-0.6, 0.6))
     arms = rng.integers(6, 10) if thin else rng.integers(3, 6) * (kind == "branched")
-    for angle in turn + (np.arange(arms) + rng.uniform(-0.3, 0.3, arms)) * 2 * np.pi / max(arms, 1):
+    for angle in turn + (np.arange(arms) + rng.uniform(-0.3, 0.3, arms)) * 2 * np.pi / (arms or 1):
         radius: float = rng.uniform(0.6, 0.9) if thin else unit * rng.uniform(1.8, 2.6)
         at, climb = centre.copy(), rng.normal(0, 0.12)
         for left in np.linspace(1, 0, int(unit * rng.uniform(18, 26) / 0.4)):
