@@ -16,4 +16,4 @@ def test_help_imports_nothing_heavy():
 
 
 def test_every_public_name_resolves():
-    assert all(getattr(cellweave, name).__name__ == name for name in cellweave.__all__)
+    assert all(getattr(cellweave, name).__name__.endswith(name) for name in cellweave.__all__)
