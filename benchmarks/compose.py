@@ -63,9 +63,8 @@ def surface_ratio(truth, *masks):
 
 def report(title, cases, views=3, rival="u-segment3d-fast", timed=False):
     scores = np.array([average_precision(truth, consensus(masks[:views]).labels) for truth, *masks in cases])
-    print(
-        f"{title:28} {scores[:, 0].mean():.3f} / {scores[:, 1].mean():.3f}  (lowest AP50 {scores[:, 0].min():.3f})"
-    )
+    ap50, mean_ap = scores.T
+    print(f"{title:28} {ap50.mean():.3f} / {mean_ap.mean():.3f}  (lowest AP50 {ap50.min():.3f})")
     truth, *masks = cases[0]
     theirs = peer(rival, cases[0]) if options.peers and rival else None
     if theirs:
@@ -76,13 +75,9 @@ def report(title, cases, views=3, rival="u-segment3d-fast", timed=False):
         output = consensus(masks).labels.nbytes
         extra = (tracemalloc.get_traced_memory()[1] - output) / truth.size
         tracemalloc.stop()
-        print(
-            f"  labels {core:.3f} s, with the table {whole:.3f} s, {extra:.1f} bytes a voxel beyond the output"
-        )
+        print(f"  labels {core:.3f} s, with the table {whole:.3f} s, {extra:.1f} more bytes a voxel")
         if theirs:
-            print(
-                f"  {theirs['seconds'] / core:.1f} and {theirs['seconds'] / whole:.1f} times as fast as the peer"
-            )
+            print(f"  {theirs['seconds'] / core:.1f} and {theirs['seconds'] / whole:.1f} times as fast")
     return scores.mean(axis=0)
 
 
@@ -102,15 +97,13 @@ harsh = damaged(synthetic, "harsh")
 report("synthetic, harsh", harsh, timed=True)
 truth, *masks = harsh[0]
 sketch = average_precision(truth, prototype.compose(masks)[0])
-print(
-    f"  {'prototype':26} {sketch[0]:.3f} / {sketch[1]:.3f}  {seconds(lambda: prototype.compose(masks), 1):.2f} s"
-)
+taken = seconds(lambda: prototype.compose(masks), 1)
+print(f"  {'prototype':26} {sketch[0]:.3f} / {sketch[1]:.3f}  {taken:.2f} s")
 print(f"  surface area of matched cells: {surface_ratio(*harsh[0]):.3f} of the truth's")
 report("synthetic, harsh, two views", harsh, 2, None)
 large = damage.views(damage.tissue((100, 320, 320), 0), "harsh", 0)
-print(
-    f"ten times the voxels: {seconds(lambda: consensus(large), 3) / seconds(lambda: consensus(masks)):.1f} times the time"
-)
+growth = seconds(lambda: consensus(large), 3) / seconds(lambda: consensus(masks))
+print(f"ten times the voxels: {growth:.1f} times the time")
 real = [
     report(f"views/{folder.name}", [[tifffile.imread(folder / f"{file}.tif") for file in FILES]])
     for folder in sorted((options.reference / "data/views").iterdir())

@@ -6,8 +6,8 @@ from torch import nn
 
 from cellweave.labels.grouping import group_labels
 from cellweave.labels.pairs import overlaps
-from cellweave.models.maps import predict, view_axes
 from cellweave.models.joining import JOIN_LEVELS, join, survey
+from cellweave.models.maps import predict, view_axes
 
 MOST_ROWS = 250  # from one volume, so that those with many small objects don't drown the rest
 

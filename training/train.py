@@ -14,10 +14,11 @@ import numpy as np
 import torch
 from judges import Case, fit_judges
 
-from cellweave.learning.examples import cut_batch
-from cellweave.learning.fit import SIDE, fit
+from cellweave.learning.batches import cut_batch
+from cellweave.learning.fit import fit
 from cellweave.learning.network import Network
 from cellweave.learning.saving import to_onnx
+from cellweave.learning.simulated import simulated_example
 from cellweave.models.model import Model
 
 UNSEEN = 10**6  # added to the seeds of the judges' examples, which the network must not have met
@@ -34,7 +35,7 @@ def real_groups(folder, copies, seed, left_out):
 def train_network(options):
     torch.manual_seed(options.seed)
     real = real_groups(options.data, 12, options.seed, options.leave_out)
-    simulated = [data.simulated(options.seed * options.specimens + i) for i in range(options.specimens)]
+    simulated = [simulated_example(options.seed * options.specimens + i) for i in range(options.specimens)]
     network = Network()
 
     def report(step, loss):
@@ -46,7 +47,7 @@ def train_network(options):
 
 
 def judged_examples(options):
-    examples = [data.simulated(UNSEEN + options.seed + i) for i in range(options.specimens // 4)]
+    examples = [simulated_example(UNSEEN + options.seed + i) for i in range(options.specimens // 4)]
     for _, group in real_groups(options.data, 4, UNSEEN + options.seed, options.leave_out):
         examples += group[:: max(len(group) // 30, 1)]
     return examples
@@ -56,7 +57,7 @@ def finish_model(network, examples, seed):
     """Quantise the network, fit its judges, and return the model file."""
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
-    planes = cut_batch([examples[i] for i in rng.integers(len(examples), size=96)], SIDE, rng)[0]
+    planes = cut_batch([examples[i] for i in rng.integers(len(examples), size=96)], rng)[0]
     model = Model(to_onnx(network, planes, {}))
     # The judges only ever see images that were brought to a fitting scale.
     cases = [

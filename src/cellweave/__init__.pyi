@@ -9,5 +9,6 @@ from .pipeline.info import info as info
 from .pipeline.isolate import isolate as isolate
 from .pipeline.measure import measure as measure
 from .pipeline.segment import segment as segment
+from .pipeline.train import train as train
 from .result import Result as Result
 from .stack import Stack as Stack

@@ -17,6 +17,7 @@ from cellweave.cli.info import info
 from cellweave.cli.isolate import isolate
 from cellweave.cli.measure import measure
 from cellweave.cli.segment import segment
+from cellweave.cli.train import train
 from cellweave.errors import InputError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -27,6 +28,7 @@ COMMANDS: list[Callable[..., None]] = [
     isolate,
     measure,
     export,
+    train,
 ]
 
 app = typer.Typer(

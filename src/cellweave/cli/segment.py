@@ -25,6 +25,9 @@ def segment(
         float | None, typer.Option(metavar="UM", help="The same for nuclei, when there are cells too.")
     ] = None,
     model: options.Model = "builtin",
+    adapt: Annotated[
+        bool, typer.Option("--adapt", help="First train the model on this image; needs no labels.")
+    ] = False,
     device: Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, coreml, directml or rocm.")] = "cpu",
     drop: Annotated[
         str | None,

@@ -82,7 +82,7 @@ def _distance_in_plane(
             z = depth - 1 - k if sweep else k
             y = x = 0
             for run in range(first_run[z], first_run[z + 1]):
-                length, region = np.int64(lengths[run]), regions[run]
+                length, region = int(lengths[run]), regions[run]
                 line, distance = now[y, x : x + length], out[z, y, x : x + length]
                 for i in range(length):
                     line[i] = region

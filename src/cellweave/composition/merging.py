@@ -56,7 +56,7 @@ def merge_basins(
 def _pair_counts(
     starts: np.ndarray, regions: np.ndarray, voxels: np.ndarray, plane: np.ndarray, pairs: np.ndarray
 ) -> np.ndarray:
-    """Return, for each pair of labels, the pairs of their voxels that share a region, and that share a plane."""
+    """Return, for each pair of labels, how many pairs of their voxels share a region, and a plane."""
     counts = np.zeros((len(pairs), 2))
     for pair in range(len(pairs)):
         a, b = pairs[pair, 0], pairs[pair, 1]

@@ -94,7 +94,7 @@ def _runs(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _number(
     values: np.ndarray, first_of_line: np.ndarray, planes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Number each plane's values in the order of their first runs, so that the values themselves don't matter."""
+    """Number each plane's values in the order of their first runs, so the values themselves don't matter."""
     most = 1
     for lines in planes:
         runs = 0

@@ -57,7 +57,7 @@ def _links(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
 def _chain(
     links: np.ndarray, good: np.ndarray, skips: np.ndarray, area: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Take the links in order. Return each region's chain, named after its lowest region, and the next above."""
+    """Take the links in order. Return each region's chain, named after its lowest, and the next above."""
     above, below = np.zeros(len(area), np.uint32), np.zeros(len(area), np.uint32)
     # These two hold only for the regions at the ends of a chain.
     other_end, widest = np.arange(len(area)), area.copy()

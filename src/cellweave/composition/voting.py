@@ -42,7 +42,7 @@ def _holders(
 
 
 def vote(labels: np.ndarray, views: list[View], holder: list[np.ndarray]) -> np.ndarray:
-    """Give each voxel, in place, the label that most of its regions name. Returns the size of that majority."""
+    """Give each voxel, in place, the label that most of its regions name. Returns how many do."""
     strength = np.empty(labels.shape, np.uint8)
     tables = [np.full(1, _ABSENT, np.int32)] * 3
     for view, table in zip(views, holder, strict=True):

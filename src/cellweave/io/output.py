@@ -58,3 +58,24 @@ def whole_folder(out: Path, replaceable: Replaceable, overwrite: bool) -> Iterat
         ) from error
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def check_file(path: Path, read: Callable[[Path], object], kind: str, overwrite: bool) -> None:
+    """Raise an InputError unless a file can be saved at `path`. Only one that `read` takes is replaced."""
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"{path.parent} is not a folder that you can write to. Choose another --out.")
+    if not path.exists():
+        return
+    try:
+        read(path.resolve())
+    except InputError:
+        raise InputError(f"{path} exists and is not a {kind}. Give --out the name of a new file.") from None
+    if not overwrite:
+        raise InputError(f"{path} exists. Choose another --out, or add --overwrite to replace it.")
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Save a file whole or not at all."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial.write_bytes(content)
+    partial.replace(path)

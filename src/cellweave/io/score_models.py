@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cellweave.errors import InputError, reading
+from cellweave.io.output import check_file, write_file
 from cellweave.quality.metrics import NAMES
 from cellweave.quality.published import ScoreModel, published_models
 
@@ -41,24 +42,11 @@ def read_score_model(model: ScoreModelLike) -> ScoreModel:
 
 def check_model_output(path: Path, overwrite: bool) -> None:
     """Raise an InputError unless a model can be saved at `path`. Only an earlier model is ever replaced."""
-    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise InputError(f"{path.parent} is not a folder that you can write to. Choose another --out.")
-    if not path.exists():
-        return
-    try:
-        read_score_model(path.resolve())
-    except InputError:
-        raise InputError(
-            f"{path} exists and is not a score model. Give --out the name of a new file."
-        ) from None
-    if not overwrite:
-        raise InputError(f"{path} exists. Choose another --out, or add --overwrite to replace it.")
+    check_file(path, read_score_model, "score model", overwrite)
 
 
 def write_score_model(path: Path, model: ScoreModel, origin: Mapping[str, Any]) -> None:
     """Save a model in the layout of the published ones, whole or not at all."""
     numbers = {name: values.tolist() for name, values in asdict(model).items()}
     record = {"format": FORMAT, **origin, "metric_order": NAMES, "models": {"calibrated": numbers}}
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    partial.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
-    partial.replace(path)
+    write_file(path, (json.dumps(record, indent=2, allow_nan=False) + "\n").encode())

@@ -6,7 +6,7 @@ import numpy as np
 from cellweave.threads import in_threads
 
 OPEN_Z, OPEN_Y, OPEN_X, INSIDE = 1, 2, 4, 8
-"""Bits of a voxel's links: whether one may step between it and the voxel before it, and whether it takes part."""
+"""Bits of a voxel's links: whether its face with the voxel before it is open, and whether it takes part."""
 
 _PEAK = 7
 
@@ -24,7 +24,6 @@ def find_basins(height: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.n
     """
     steps = np.empty(height.shape, np.uint8)
     in_threads(lambda z: _choose_steps(height, links, z, steps), range(len(height)))
-    del height
     flat = steps.reshape(-1)
     peaks = np.flatnonzero(flat == _PEAK)
     labels = np.zeros(steps.shape, np.uint32)

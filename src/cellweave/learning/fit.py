@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from cellweave.learning.examples import Example, cut_batch
+from cellweave.learning.batches import cut_batch
+from cellweave.learning.examples import Example
 from cellweave.learning.network import Network
 from cellweave.models.layout import INPUT_SCALE, KINDS, MAPS
 
 BATCH = 12
-SIDE = 96
 # bfloat16 is three times as fast where the processor has it, and far slower where it doesn't.
 _PRECISION = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
@@ -34,8 +34,8 @@ def fit(
     optimisers = [Muon(hidden, rate), torch.optim.AdamW(others, rate, weight_decay=0, fused=True)]
     for step in range(steps):
         chosen = rng.choice(len(examples), BATCH, p=chances / chances.sum())
-        inputs, targets, weights = map(torch.from_numpy, cut_batch([examples[i] for i in chosen], SIDE, rng))
-        with torch.autocast("cpu", torch.bfloat16, enabled=_PRECISION == torch.bfloat16):
+        inputs, targets, weights = map(torch.from_numpy, cut_batch([examples[i] for i in chosen], rng))
+        with torch.autocast("cpu", torch.bfloat16, enabled=_PRECISION is torch.bfloat16):
             features = network.features(
                 inputs.contiguous(memory_format=torch.channels_last).to(_PRECISION) * INPUT_SCALE
             )
@@ -75,7 +75,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def _by_block(maps: torch.Tensor) -> torch.Tensor:
-    """Flatten the planes of a batch in the order of the network's output: by place in the 2 x 2 block first."""
+    """Flatten a batch in the order of the network's output: by place in the 2 x 2 block first."""
     return functional.pixel_unshuffle(maps[..., None, :, :], 2).movedim(0, -3).flatten(-4)
 
 

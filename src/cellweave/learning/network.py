@@ -1,4 +1,4 @@
-"""The built-in network: a U-Net that works at half resolution and below, which is where its speed comes from."""
+"""The built-in network: a U-Net that works at half resolution and below, which makes it quick."""
 
 import torch
 from torch import nn

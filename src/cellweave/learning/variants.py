@@ -10,6 +10,7 @@ from cellweave.labels.pieces import split_pieces
 from cellweave.learning.examples import Example, Truth
 from cellweave.models.contrast import normalise, to_bytes
 from cellweave.models.layout import WIDTH
+from cellweave.models.maps import view_axes
 from cellweave.resample import nearest, resample
 from cellweave.simulate.fields import log_uniform, sometimes, texture
 
@@ -24,6 +25,7 @@ def make_variant(
     """Return an example whose objects have a random width in the range `widths`.
 
     `channels` holds normalised images by role, `truth` their labels by kind, and `z_step` is in pixels.
+    An object with a negative label may be wrong, and the network is told nothing about its voxels.
     """
     first = next(iter(truth.values()))
     flat = len(first) == 1
@@ -40,8 +42,8 @@ def make_variant(
         role: to_bytes(resample(_degrade(channel[:, rows, columns], sampled, width, z_step, rng), shape))
         for role, channel in channels.items()
     }
-    objects = {kind: Truth(_zoom(labels[:, rows, columns], shape)) for kind, labels in truth.items()}
-    return Example(image, objects, [list(channels)], (0,) if flat else (0, 1, 2))
+    objects = {kind: _zoom(labels[:, rows, columns], shape) for kind, labels in truth.items()}
+    return Example(image, objects, [list(channels)], view_axes(shape))
 
 
 def _degrade(
@@ -56,8 +58,10 @@ def _degrade(
     return normalise(light)
 
 
-def _zoom(labels: np.ndarray, shape: list[int]) -> np.ndarray:
-    zoomed = (nearest(labels, shape) * (resample(labels > 0, shape) > 0.5)).astype(np.uint32, order="C")
+def _zoom(labels: np.ndarray, shape: list[int]) -> Truth:
+    near = nearest(labels, shape)
+    zoomed = (np.abs(near) * (resample(labels != 0, shape) > 0.5)).astype(np.uint32, order="C")
     source = split_pieces(zoomed)  # turning mirrors the corners, and so repeats objects
     size = sizes(zoomed)
-    return zoomed * (size > 0.08 * np.bincount(source, size)[source])[zoomed]
+    whole = size > 0.08 * np.bincount(source, size)[source]
+    return Truth(zoomed * whole[zoomed], near >= 0 if (near < 0).any() else None)

@@ -105,7 +105,7 @@ def collect(
 ) -> Evidence:
     """Sum the maps over the basins and their contacts. If `flat`, each plane stands alone."""
 
-    def add_up(start: int) -> tuple[np.ndarray, ...]:
+    def add_up(start: int) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
         present = basins[max(start - 1, 0) : start + _SLAB]
         top = int(present.max())
         low = int(present.min(initial=top, where=present > 0))

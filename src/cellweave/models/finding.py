@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from cellweave.labels.pieces import keep_largest_pieces
+from cellweave.models.joining import find_objects
 from cellweave.models.maps import INSIDE, predict, turn_maps, view_axes
 from cellweave.models.model import Model
-from cellweave.models.joining import find_objects
 from cellweave.models.scene import Scene
 from cellweave.objects import Objects
 from cellweave.progress import Advance
@@ -21,7 +21,7 @@ _LEAST_WIDTH = 12.0
 
 def working_pixels(scene: Scene, widths: Mapping[str, float]) -> dict[str, float]:
     """Return the side in µm of the network's voxels, for objects of each kind that are `widths` µm wide."""
-    # Enlarging adds no detail, and its cost grows with the cube, so small objects are not brought all the way.
+    # Enlarging adds no detail, and its cost grows with the cube, so small objects go only part of the way.
     pixels = {
         kind: width / float(np.clip(1.5 * width / scene.spacing[2], _LEAST_WIDTH, BEST_WIDTH[kind]))
         for kind, width in widths.items()
@@ -58,7 +58,7 @@ def view_masks(
     axes: Sequence[int] = (0, 1, 2),
     advance: Advance = lambda done: None,
 ) -> list[np.ndarray]:
-    """Return the 2D masks of the planes across each axis, as ZYX labels. Each view is segmented on its own."""
+    """Return the 2D masks of the planes across each axis, as ZYX labels. Each view stands alone."""
     pixel = working_pixels(scene, {kind: width})[kind]
     channels, masks = scene.at(pixel), []
     for axis in axes:

@@ -11,7 +11,7 @@ from cellweave.models.model import Model
 from cellweave.objects import Objects
 
 JOIN_LEVELS = (0.95, 0.85, 0.7, 0.5)
-LEAST_CONFIDENCE = 0.25
+LEAST_CONFIDENCE = 0.3
 
 
 def survey(maps: np.ndarray, kind: str, views: int, flat: bool) -> tuple[np.ndarray, Evidence]:
@@ -33,10 +33,10 @@ def join(model: Model, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     def likelihood(pairs: np.ndarray, contacts: np.ndarray, group: np.ndarray) -> np.ndarray:
         return model.judge("join", evidence.pair_features(pairs, contacts, group))
 
-    group, *apart = group_labels(
+    group, pairs, contacts = group_labels(
         evidence.bodies[:, 0], evidence.pairs, evidence.contacts, likelihood, JOIN_LEVELS
     )
-    return group, evidence.object_features(*apart, likelihood(*apart, group), group)
+    return group, evidence.object_features(pairs, contacts, likelihood(pairs, contacts, group), group)
 
 
 def find_objects(model: Model, maps: np.ndarray, kind: str, views: int, flat: bool) -> Objects:

@@ -4,7 +4,7 @@ The network tells the width of what it sees, and is right if the scale is within
 It is also surest of where the centres are at such a scale, which tells which of its answers to believe.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,10 +38,15 @@ class Scale:
     looks: Sequence[Look] = ()
 
 
+def choose_scales(model: Model, scene: Scene, given: Mapping[str, float | None]) -> dict[str, Scale]:
+    """Return the scale of each kind of object: the width given for it in µm, or else the one found."""
+    missing = [kind for kind, width in given.items() if not width]
+    found = find_scales(model, scene, missing) if missing else {}
+    return {kind: Scale(width) if width else found[kind] for kind, width in given.items()}
+
+
 def find_scales(model: Model, scene: Scene, kinds: Sequence[str]) -> dict[str, Scale]:
     """Return the scale of each kind of object."""
-    if not kinds:
-        return {}
     points = _bright_points(scene)
     field = min(np.multiply(scene.shape, scene.spacing)[1:])
     ladder = [width for width in _LADDER * scene.spacing[2] if width < field] or [field]
@@ -62,6 +67,7 @@ def find_scales(model: Model, scene: Scene, kinds: Sequence[str]) -> dict[str, S
 
 
 def _bright_points(scene: Scene) -> np.ndarray:
+    """Return a few voxels, drawn where the image is bright."""
     rng = np.random.default_rng(0)
     points = rng.integers(scene.shape, size=(20000, 3))
     weight = np.sum([image[*points.T].clip(0.01, 1) ** 2 for image in scene.channels.values()], 0, float)

@@ -40,7 +40,7 @@ class Scene:
 
 
 def combine(markers: Iterable[np.ndarray]) -> np.ndarray:
-    """Return one normalised volume for a role. Markers are scaled first, so a dim one counts like a bright one."""
+    """Return one normalised volume for a role. Markers are scaled first, so that a dim one still counts."""
     scaled = map(normalise, markers)
     total, count = next(scaled), 1
     for marker in scaled:

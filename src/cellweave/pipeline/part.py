@@ -46,9 +46,10 @@ class Part:
 
     def around(self, find: Callable[[Stack], Found]) -> Callable[[Stack], Found]:
         """Return a function that runs `find` on this part of a volume."""
-        return (lambda volume: self._restore(find(self._of(volume)))) if self.settings else find
+        return (lambda volume: self._restore(find(self.of(volume)))) if self.settings else find
 
-    def _of(self, stack: Stack) -> Stack:
+    def of(self, stack: Stack) -> Stack:
+        """Return this part of a volume."""
         starts = [
             np.arange(0, span.stop - span.start, k) for span, k in zip(self.box, self.factors, strict=True)
         ]

@@ -13,7 +13,7 @@ from cellweave.io.score_models import ScoreModelLike
 from cellweave.models.finding import find
 from cellweave.models.layout import kinds_shown
 from cellweave.models.model import BUILTIN, Model, load_model
-from cellweave.models.scale import Scale, find_scales
+from cellweave.models.scale import choose_scales
 from cellweave.pipeline.assemble import assemble, parse_flags
 from cellweave.pipeline.finish import Found, finish, time_points
 from cellweave.pipeline.judging import with_quality
@@ -21,6 +21,7 @@ from cellweave.pipeline.numbers import Numbers
 from cellweave.pipeline.paper import find_by_paper, parse_method
 from cellweave.pipeline.part import Crop, Part
 from cellweave.pipeline.roles import Channels, read_scene, resolve_roles
+from cellweave.pipeline.train import adapt_to
 from cellweave.progress import say, step
 from cellweave.report.scale import scale_section
 from cellweave.result import Result
@@ -43,6 +44,7 @@ def segment(
     diameter: float | None = None,
     nucleus_diameter: float | None = None,
     model: str | os.PathLike[str] | Model = BUILTIN,
+    adapt: bool = False,
     device: str = "cpu",
     drop: str | Iterable[str] | None = None,
     crop: Crop = None,
@@ -72,6 +74,9 @@ def segment(
     diameter, nucleus_diameter : float, optional
         Typical widths in µm, found from the image by default. With only a nucleus channel, either sets it.
     model : "builtin" or path
+    adapt : bool
+        First train the model on the objects of this image that it is surest of (in a time series, those of
+        the first time point). The model that was used is saved in `out`, as ``model.onnx``.
     device : {"cpu", "cuda", "coreml", "directml", "rocm"}
     drop : flag or flags, optional
         Remove the objects flagged "no_nucleus", "several_nuclei", "stray_nucleus" or "touches_border".
@@ -112,13 +117,17 @@ def segment(
         "drop": flags,
     }
     seconds: dict[str, float] = {}
+    files = dict(boundary_files(given)) if boundaries else {}
+    if adapt:
+        with limit_threads(workers):
+            network, settings["adapt"] = adapt_to(network, part.of(stack), roles, given, seconds)
+        files["model.onnx"] = lambda path: path.write_bytes(network.data)
 
     def segment_volume(volume: Stack) -> Found:
         with step("Reading", seconds):
             picture = read_scene(volume, roles)
         with step("Finding the scale", seconds):
-            scales = find_scales(network, picture, [kind for kind, width in given.items() if not width])
-        scales = {kind: Scale(width) if width else scales[kind] for kind, width in given.items()}
+            scales = choose_scales(network, picture, given)
         widths = {kind: scale.width for kind, scale in scales.items()}
         with step("Segmenting", seconds) as advance:
             if paper:
@@ -142,7 +151,7 @@ def segment(
             stains=roles,
             out=out,
             overwrite=overwrite,
-            files=boundary_files(given) if boundaries else None,
+            files=files,
         )
 
 

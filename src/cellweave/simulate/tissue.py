@@ -60,7 +60,7 @@ def grow_cells(shape: tuple[int, ...], tissue: Tissue, rng: Generator) -> np.nda
         axis += smooth_noise(shape, size / 2, rng) * np.float32(size * tissue.warp)
         if tissue.walled:
             axis += smooth_noise(shape, size * 2, rng) * np.float32(size * 0.15)
-    upright = Rotation.from_rotvec(rng.normal(0, 0.1, 3) + [rng.uniform(0, np.pi), 0, 0])
+    upright = Rotation.from_rotvec(np.add(rng.normal(0, 0.1, 3), [rng.uniform(0, np.pi), 0, 0]))
     turn = (upright if rng.random() < 0.6 else Rotation.random(None, rng)).as_matrix()
     lengths = rng.normal(0, tissue.stretch, 3).clip(-0.9, 0.9)
     # In the space that `frame` maps to, cells are about as long as wide.

@@ -1,0 +1,93 @@
+import json
+
+import numpy as np
+import pytest
+import tifffile
+
+import cellweave
+from cellweave.learning.batches import cut_batch
+from cellweave.learning.simulated import simulated_example
+from cellweave.models.layout import INPUT_SCALE, MAP_RANGES
+from cellweave.models.model import Model, load_model
+from cellweave.quality.reference import accuracy
+from cellweave.simulate.optics import Microscope
+from cellweave.simulate.specimen import simulate
+from cellweave.simulate.stains import Stains
+from cellweave.simulate.tissue import Tissue
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("onnx")
+
+from cellweave.learning import adapting, tuning  # noqa: E402
+from cellweave.learning.saving import from_onnx, to_onnx  # noqa: E402
+
+OPTIONS = {"membrane": 0, "voxel_size": (1, 0.5, 0.5)}
+
+
+@pytest.fixture(scope="module")
+def specimen():
+    return simulate((48, 80, 80), Tissue(diameter=20), Stains(), Microscope(), seed=3)
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    monkeypatch.setattr(tuning, "_REMINDERS", 2)
+    monkeypatch.setattr(tuning, "_VARIANTS", 3)
+    monkeypatch.setattr(adapting, "STEPS", 3)
+
+
+def test_a_saved_model_gives_what_the_network_gives():
+    planes = cut_batch([simulated_example(0)] * 8, np.random.default_rng(0))[0]
+    network = from_onnx(load_model().data)
+    with torch.no_grad():
+        exact = network(torch.from_numpy(planes) * INPUT_SCALE).numpy().transpose(0, 2, 3, 1)
+    expected = (exact / np.tile(MAP_RANGES.repeat(4), 2) * 128 + 128).clip(0, 255)
+    for model in (load_model(), Model(to_onnx(network, planes, {}))):
+        assert np.abs(model.run(planes.transpose(0, 2, 3, 1).copy()) - expected).mean() < 3
+
+
+def test_target_directions_point_up_the_depth_after_any_flip():
+    _, targets, _ = cut_batch([simulated_example(0)] * 16, np.random.default_rng(0))
+    for depth, rows, columns in targets[:, :, 2:5].reshape(-1, 3, 96, 96):
+        for slope, direction in zip(np.gradient(depth), (rows, columns), strict=True):
+            assert (slope * direction).sum() >= 0
+
+
+def test_training_learns_what_the_labels_call_an_object(cli, specimen, tmp_path):
+    # The "cells" of these labels are only the nuclei, which the built-in model would never say.
+    image = specimen.image[1] + specimen.image[0]
+    for name, volume in (("image", image), ("labels", specimen.nuclei)):
+        tifffile.imwrite(tmp_path / f"{name}.ome.tif", volume, metadata={"axes": "ZYX"})
+    arguments = ["train", tmp_path / "image.ome.tif", "--cells", tmp_path / "labels.ome.tif", "--membrane", 0]
+    arguments += ["--voxel-size", "1,0.5,0.5", "--steps", 100, "--out", tmp_path / "mine.onnx"]
+    assert cli(*arguments).exit_code == 0
+    before, after = (
+        cellweave.segment(image, model=m, **OPTIONS).cells for m in ("builtin", tmp_path / "mine.onnx")
+    )
+    assert accuracy(specimen.nuclei, after).ap50 > accuracy(specimen.nuclei, before).ap50 + 0.3
+    assert "--overwrite" in cli(*arguments).stderr
+
+
+@pytest.mark.parametrize(("least_gain", "kept"), [(-1, True), (1, False)])
+def test_adapting_keeps_only_gains_and_saves_the_model_it_used(
+    specimen, tmp_path, monkeypatch, least_gain, kept
+):
+    monkeypatch.setattr(adapting, "_LEAST_GAIN", least_gain)
+    result = cellweave.segment(specimen.image[1], adapt=True, out=tmp_path / "out", **OPTIONS)
+    rounds = json.loads((tmp_path / "out" / "run.json").read_text())["settings"]["adapt"]["rounds"]
+    assert [done["kept"] for done in rounds] == [kept] * adapting.ROUNDS
+    saved = tmp_path / "out" / "model.onnx"
+    assert (saved.read_bytes() != load_model().data) == kept
+    assert np.array_equal(cellweave.segment(specimen.image[1], model=saved, **OPTIONS).cells, result.cells)
+
+
+def test_labels_that_do_not_fit_are_refused(specimen):
+    image = specimen.image[1]
+    for labels, cure in [
+        ({}, "--cells or --nuclei"),
+        ({"nuclei": specimen.nuclei}, "--nucleus"),
+        ({"cells": specimen.cells[1:]}, "same grid"),
+        ({"cells": 0 * specimen.cells}, "no object"),
+    ]:
+        with pytest.raises(cellweave.InputError, match=cure):
+            cellweave.train(image, **labels, **OPTIONS)

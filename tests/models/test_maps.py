@@ -1,0 +1,68 @@
+from importlib import resources
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cellweave.errors import InputError
+from cellweave.models import layout, maps
+from cellweave.models.evidence import collect
+from cellweave.models.model import Model, load_model
+
+MODEL = load_model()
+
+
+def test_the_built_in_model_is_small():
+    assert len(resources.files("cellweave.models").joinpath("builtin.onnx").read_bytes()) < 3e6
+
+
+def test_other_and_newer_model_files_are_refused():
+    with pytest.raises(InputError, match="damaged"):
+        Model(MODEL.data[:1000])
+    with pytest.raises(InputError, match="newer cellweave"):
+        Model(MODEL.data.replace(b'"format": 1', b'"format": 2'))
+
+
+@given(st.tuples(*[st.integers(1, 19)] * 3), st.integers(0, 2))
+def test_maps_are_the_networks_output_put_back_in_place(shape, axis):
+    image = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    planes = np.moveaxis(image, axis, 0)
+    depth, rows, columns = planes.shape
+    inputs = np.zeros((depth, 24, 24, layout.INPUTS), np.uint8)[
+        :, : -(-rows // 8) * 8, : -(-columns // 8) * 8
+    ].copy()
+    inputs[:, :rows, :columns, -1] = layout.VIEW_MARKS[axis]
+    for k, offset in enumerate(layout.CONTEXT):
+        inputs[:, :rows, :columns, 5 + k] = planes[np.clip(np.arange(depth) + offset, 0, depth - 1)]
+    output = MODEL.run(inputs)
+    blocks = output.reshape(*output.shape[:3], 2, 6, 2, 2).transpose(3, 4, 0, 1, 5, 2, 6)
+    levels = blocks.reshape(2, 6, *inputs.shape[:3])[0, :, :, :rows, :columns]
+    got = maps.turn_maps(maps.predict(MODEL, {"membrane": image}, ["cells"], [axis])["cells"], axis) / 255
+    assert np.allclose(got[..., maps.INSIDE], maps.decode(levels[0], "inside"), atol=0.003)
+    assert np.allclose(got[..., maps.DEPTH], maps.decode(levels[2], "depth"), atol=0.003)
+    assert np.allclose(got[..., maps.TO_Y] * 2 - 1, maps.decode(levels[3], "rows"), atol=0.02)
+    assert np.allclose(got[..., maps.TO_X] * 2 - 1, maps.decode(levels[4], "columns"), atol=0.02)
+
+
+@given(st.tuples(st.integers(1, 35), st.integers(1, 5), st.integers(1, 5)), st.integers(0, 99))
+def test_evidence_matches_a_plain_count(shape, seed):
+    rng = np.random.default_rng(seed)
+    basins = rng.integers(6, size=shape, dtype=np.uint32)
+    values = rng.integers(256, size=(*shape, 8), dtype=np.uint8)
+    evidence = collect(basins, np.zeros(5, int), values, "cells", 3, flat=False)
+    assert np.allclose(
+        evidence.bodies[1:, 3], [values[basins == b, maps.DEPTH].sum() / 255 for b in range(1, 6)]
+    )
+    expected = {}
+    for voxel in np.ndindex(shape):
+        for step in np.eye(3, dtype=int):
+            before = tuple(np.maximum(voxel - step, 0))
+            if basins[voxel] != basins[before] and basins[voxel] and basins[before]:
+                pair = tuple(sorted((basins[voxel], basins[before])))
+                wall = max(values[voxel][maps.EDGE], values[before][maps.EDGE]) / 255
+                expected[pair] = expected.get(pair, 0) + np.array([1, wall])
+    assert list(map(tuple, evidence.pairs)) == sorted(expected)
+    assert np.allclose(
+        evidence.contacts[:, [0, 2]], np.reshape([expected[p] for p in sorted(expected)], (-1, 2))
+    )
