@@ -8,8 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from cellweave.correction.applying import corrected_stack, corrected_tables
+from cellweave.correction.history import History
 from cellweave.errors import InputError, reading
+from cellweave.io.edits import EditLog
 from cellweave.io.images import ImageLike, open_image, open_labels, read_labels
 from cellweave.io.output import check_folder, whole_folder
 from cellweave.io.tables import read_table, write_table
@@ -50,17 +54,35 @@ def write_result(result: Result, out: Folder, *, overwrite: bool = False, files:
 
 
 def read_result(folder: Folder) -> Result:
-    """Load a result folder."""
+    """Load a result folder, with the corrections that were made in review."""
     folder = Path(folder)
     run = read_run(folder)
-    volumes = {name: _read_volumes(path) for name, path in label_files(folder).items()}
-    table, contacts = read_table(folder / "cells.csv"), read_table(folder / "contacts.csv")
+    volumes = {name: _read_volumes(stack) for name, stack in result_labels(folder).items()}
+    table, contacts = result_tables(folder)
     return Result(volumes.get("cells"), volumes.get("nuclei"), table, contacts, run, folder)
 
 
 def is_result(source: object) -> bool:
     """Tell whether something is the path of a result folder."""
     return isinstance(source, str | os.PathLike) and Path(source, "run.json").is_file()
+
+
+def result_labels(folder: Path, *, original: bool = False) -> dict[str, Stack]:
+    """Open those of a result's "cells" and "nuclei" that it has, as corrected in review unless `original`."""
+    changes = [] if original else read_history(folder).changes
+    return {name: corrected_stack(open_labels(path), changes) for name, path in label_files(folder).items()}
+
+
+def result_tables(folder: Path, *, original: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a result's objects and their contacts, as corrected in review unless `original`."""
+    tables = read_table(folder / "cells.csv"), read_table(folder / "contacts.csv")
+    edits = [] if original else read_history(folder).edits
+    return corrected_tables(*tables, edits) if edits else tables
+
+
+def read_history(folder: Path) -> History:
+    """Return what was done to a result in review."""
+    return EditLog(folder, read_run(folder)).history
 
 
 def label_files(folder: Path) -> dict[str, Path]:
@@ -129,8 +151,7 @@ def fingerprint(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _read_volumes(path: Path) -> np.ndarray:
-    stack = open_labels(path)
+def _read_volumes(stack: Stack) -> np.ndarray:
     if stack.n_times == 1:
         return read_labels(stack)
     return np.stack([read_labels(stack.at(time)) for time in range(stack.n_times)])

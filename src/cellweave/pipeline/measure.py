@@ -8,10 +8,19 @@ import pandas as pd
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels, read_labels
-from cellweave.io.results import Folder, check_output, is_result, label_files, open_input, read_run
-from cellweave.io.tables import read_table
+from cellweave.io.results import (
+    Folder,
+    check_output,
+    is_result,
+    open_input,
+    read_history,
+    read_run,
+    result_labels,
+    result_tables,
+)
 from cellweave.pipeline.finish import Found, finish, time_points
 from cellweave.progress import say
+from cellweave.report.review import review_sections
 from cellweave.result import Result
 from cellweave.stack import Stack
 
@@ -32,8 +41,8 @@ def measure(
     Parameters
     ----------
     labels : path or array
-        ZYX or TZYX labels, whose ids are kept. Or a result folder, which brings its nuclei, its image and
-        its confidences.
+        ZYX or TZYX labels, whose ids are kept. Or a result folder, which brings its nuclei, its image,
+        its confidences and the corrections that were made in review.
     image : path or array, optional
         Gives the intensities. `axes` and `scene` say how to read it.
     nuclei : path or array, optional
@@ -45,9 +54,10 @@ def measure(
     """
     inputs = [labels, image, nuclei]
     stack = None if image is None else open_image(image, axes=axes, scene=scene)
-    given, earlier = {"cells": labels}, None
+    given, earlier, reviewed = {"cells": labels}, None, []
     if is_result(labels):
-        given, earlier = dict(label_files(Path(labels))), read_table(Path(labels, "cells.csv"))
+        given, earlier = dict(result_labels(Path(labels))), result_tables(Path(labels))[0]
+        reviewed = review_sections(read_history(Path(labels)), next(iter(given)))
         stack = stack or open_input(read_run(Path(labels)))
     if nuclei is not None:
         given["nuclei"] = nuclei
@@ -70,10 +80,11 @@ def measure(
             read_labels(volumes[n].at(at.time)) if n in volumes else None for n in ("cells", "nuclei")
         )
         columns = {} if earlier is None else _confidence(earlier, at.time)
+        sections = [] if at.time else reviewed
         if cells is None or inner is None:
-            return Found(cells, inner, columns)
+            return Found(cells, inner, columns, sections=sections)
         removed = {"nuclear voxels outside every cell": int(np.count_nonzero(inner[cells == 0]))}
-        return Found(cells, cells * (inner > 0), columns, removed)
+        return Found(cells, cells * (inner > 0), columns, removed, sections=sections)
 
     return finish(
         map(read, time_points(objects)),
@@ -92,7 +103,7 @@ def measure(
 def _confidence(table: pd.DataFrame, time: int) -> dict[str, pd.Series]:
     """What an earlier result knows that labels alone do not tell."""
     rows = table[table["t"] == time] if "t" in table else table
-    return {"confidence": rows.set_index("label")["confidence"]}
+    return {name: rows.set_index("label")[name] for name in ("confidence", "review") if name in rows}
 
 
 def _grid(stack: Stack) -> str:

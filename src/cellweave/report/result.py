@@ -30,7 +30,8 @@ def write_report(
     table, run = result.table, result.run
     time = int(table["t"].min()) if "t" in table and len(table) else 0
     shown = result.at(time)
-    doubtful = shown.table.dropna(subset="confidence").nsmallest(_GALLERY, "confidence")
+    unreviewed = shown.table.query("review != 'accepted'") if "review" in table else shown.table
+    doubtful = unreviewed.dropna(subset="confidence").nsmallest(_GALLERY, "confidence")
     pictures = draw(shown, stack and stack.at(stack.time + time), stains, doubtful)
     size = next((name for name in _SIZES if name in table and table[name].notna().all()), "voxels")
     flags = table.select_dtypes(bool).columns.drop(_BORDER_DETAILS)

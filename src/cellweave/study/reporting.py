@@ -41,7 +41,7 @@ def report(study: Folder | Study, *, recipes: str | Sequence[str] | None = None)
     """
     study = open_finished(study)
     evaluation = assess(study)
-    chosen = _choose_recipes(recipes, evaluation)
+    chosen = choose_recipes(recipes, evaluation)
     tables = study_tables(study, chosen, evaluation)
     results = tables["results"].set_index(["stack", "recipe"])
     stacks = tables["stacks"]["stack"].tolist()
@@ -121,7 +121,8 @@ def study_tables(study: Study, recipes: Sequence[str], evaluation: Evaluation) -
     }
 
 
-def _choose_recipes(given: str | Sequence[str] | None, evaluation: Evaluation) -> list[str]:
+def choose_recipes(given: str | Sequence[str] | None, evaluation: Evaluation) -> list[str]:
+    """Return the recipes that are named or else, by default, those to judge."""
     if given is not None:
         names = given.split(",") if isinstance(given, str) else given
         if not names:

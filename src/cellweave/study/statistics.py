@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from cellweave.intervals import wilson
 from cellweave.study.database import SHAPE
 from cellweave.study.store import VERDICTS
-
-_Z_95 = 1.959963984540054
 
 
 def sampling_scores(counts: ArrayLike) -> np.ndarray:
@@ -38,14 +37,6 @@ def dice(a: np.ndarray, b: np.ndarray) -> float:
     """Return the overlap of two masks; 1 if both are empty."""
     total = np.count_nonzero(a) + np.count_nonzero(b)
     return 2 * np.count_nonzero(a & b) / total if total else 1.0
-
-
-def wilson(successes: ArrayLike, trials: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Return the bounds of the 95% Wilson interval; NaN without trials."""
-    k, n = np.asarray(successes), np.where(np.asarray(trials) > 0, trials, np.nan)
-    centre, reach = k + _Z_95**2 / 2, _Z_95 * np.sqrt(k * (n - k) / n + _Z_95**2 / 4)
-    low, high = ((centre + sign * reach) / (n + _Z_95**2) for sign in (-1, 1))
-    return low.clip(0, 1), high.clip(0, 1)
 
 
 def success(verdicts: pd.DataFrame) -> pd.DataFrame:

@@ -190,6 +190,11 @@ class Study:
                     )
                     put(database, "verdicts", vars(item) | {"recipe": recipe, "about": about})
 
+    def lift_rejection(self, stack: str) -> None:
+        """Withdraw a stack's rejection, whichever recipe it was given for."""
+        with transaction(self.folder) as database:
+            database.execute("DELETE FROM verdicts WHERE stack = ? AND verdict = 'rejected'", [stack])
+
     def outdated(self) -> int:
         """Return how many outlines and verdicts are about pixels or masks that have changed since."""
         return len(

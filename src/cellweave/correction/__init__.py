@@ -1,0 +1,1 @@
+"""Correcting labels by hand: edits, their effect, suggested fixes and the audit."""

@@ -1,0 +1,123 @@
+"""The labels and tables that edits lead to."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from cellweave.correction.history import Cell, Edit
+from cellweave.labels.dtypes import label_dtype
+from cellweave.stack import Region, Stack
+
+_OUTCOMES = {"accept": "accepted", "merge": "merged", "split": "split"}
+
+
+def corrected_labels(
+    block: np.ndarray, corner: Sequence[int], time: int, edits: Sequence[Edit]
+) -> np.ndarray:
+    """Return a ZYX block of cells or nuclei, whose first voxel is at `corner`, with the edits applied."""
+    edits = [edit for edit in edits if edit.time == time and edit.op != "accept"]
+    if not edits:
+        return block
+    block = block.astype(_dtype(block.dtype, edits))
+    # A split's label is new, so all parts can be painted first, and all renaming done in one pass.
+    for edit in edits:
+        if edit.part is not None:
+            _paint(block, np.subtract(edit.corner, corner), edit.part, edit.labels[1])
+    names: dict[int, int] = {}
+    for edit in reversed(edits):
+        if edit.op != "split":
+            names[edit.labels[-1]] = names.get(edit.labels[0], edit.labels[0]) if edit.op == "merge" else 0
+    old, new = np.array(sorted(names.items()), block.dtype).reshape(-1, 2).T
+    for plane in np.array_split(block, max(1, min(len(block), block.size >> 20))):
+        renamed = np.isin(plane, old)
+        plane[renamed] = new[np.searchsorted(old, plane[renamed])]
+    return block
+
+
+def corrected_stack(labels: Stack, edits: Sequence[Edit]) -> Stack:
+    """Return labels that apply the edits to whatever is read of them."""
+    if not edits:
+        return labels
+    read = partial(_read_corrected, labels, tuple(edits))
+    return replace(labels, source=replace(labels.source, read=read, dtype=_dtype(labels.dtype, edits)))
+
+
+def corrected_tables(
+    table: pd.DataFrame, contacts: pd.DataFrame, edits: Sequence[Edit]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the cells and their contacts after the edits. The column `review` says what each was given."""
+    outcomes: dict[Cell, str] = {}
+    rows: dict[Cell, dict] = {}
+    touching: dict[Cell, dict[int, dict]] = {}
+    changed: set[Cell] = set()
+    for edit in edits:
+        for cell in edit.cells:
+            if edit.op != "accept" or cell not in outcomes:
+                outcomes[cell] = _OUTCOMES.get(edit.op, "")
+        if edit.op == "accept":
+            continue
+        changed |= edit.cells
+        for time, label in edit.cells:
+            rows.pop((time, label), None)
+            for other in touching.pop((time, label), {}):
+                touching.get((time, other), {}).pop(label, None)
+        rows |= {(edit.time, row["label"]): row for row in edit.rows}
+        for row in edit.contacts:
+            for a, b in ((row["label_a"], row["label_b"]), (row["label_b"], row["label_a"])):
+                touching.setdefault((edit.time, a), {})[b] = row
+    if changed:
+        gone = [_key(*cell) for cell in changed]
+        pairs = [row for (_, a), others in touching.items() for b, row in others.items() if a < b]
+        table = _with_rows(table, ["label"], gone, list(rows.values()))
+        contacts = _with_rows(contacts, ["label_a", "label_b"], gone, pairs)
+        ends = pd.Index(_keys(table)).get_indexer(np.append(*(_keys(contacts, f"label_{x}") for x in "ab")))
+        areas = np.bincount(ends, np.tile(contacts["contact_um2"].to_numpy(float), 2), len(table))
+        table = table.assign(
+            neighbours=np.bincount(ends, minlength=len(table)),
+            contact_um2=np.where(table["contact_um2"].isna(), np.nan, areas),
+        )
+    given = pd.Series({_key(*cell): word for cell, word in outcomes.items()}, dtype=object)
+    review = given.reindex(_keys(table)).to_numpy()
+    earlier = table.get("review", pd.Series("", table.index)).fillna("")
+    return table.assign(review=np.where(pd.isna(review), earlier, review)), contacts
+
+
+def _dtype(stored: np.dtype, edits: Sequence[Edit]) -> np.dtype:
+    return np.promote_types(stored, label_dtype(max(max(edit.labels) for edit in edits)))
+
+
+def _paint(block: np.ndarray, offset: np.ndarray, part: np.ndarray, label: int) -> None:
+    starts, stops = np.maximum(offset, 0), np.minimum(offset + part.shape, block.shape)
+    if (starts < stops).all():
+        inside = block[tuple(map(slice, starts, stops))]
+        inside[part[tuple(map(slice, starts - offset, stops - offset))] & (inside > 0)] = label
+
+
+def _read_corrected(labels: Stack, edits: Sequence[Edit], key: Region) -> np.ndarray:
+    parts = {"T": slice(0, 1), "Z": slice(0, 1)} | dict(zip(labels.axes, key, strict=True))
+    region, times = tuple(parts[axis] for axis in "ZYX"), range(parts["T"].start, parts["T"].stop)
+    corner, dtype = [part.start for part in region], _dtype(labels.dtype, edits)
+    blocks = [corrected_labels(labels.at(time).read(0, region), corner, time, edits) for time in times]
+    return np.stack(blocks, dtype=dtype).reshape([part.stop - part.start for part in key])
+
+
+def _key(time: int, label: int) -> int:
+    return time * 2**32 + label
+
+
+def _keys(table: pd.DataFrame, column: str = "label") -> np.ndarray:
+    return np.asarray(_key(table.get("t", 0), table[column].astype(np.int64)))
+
+
+def _with_rows(table: pd.DataFrame, columns: list[str], gone: list[int], rows: list[dict]) -> pd.DataFrame:
+    """Drop the rows that name a cell in `gone`, and sort the new ones in."""
+    kept = table[~np.any([np.isin(_keys(table, column), gone) for column in columns], axis=0)]
+    if not rows:
+        return kept.reset_index(drop=True)
+    new = pd.DataFrame(rows, columns=table.columns).fillna(np.nan).infer_objects()
+    both = pd.concat([kept, new]) if len(kept) else new
+    order = np.lexsort([_keys(both, column) for column in reversed(columns)])
+    return both.take(order).reset_index(drop=True)

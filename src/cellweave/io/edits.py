@@ -1,0 +1,99 @@
+"""`edits.jsonl`: the log of a review, one JSON object a line. docs/review.md describes the format."""
+
+import base64
+import json
+import math
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from cellweave.correction.history import Edit, Entry, History, Judgement, Sample, Step
+from cellweave.errors import InputError
+
+FILE = "edits.jsonl"
+FORMAT = 1
+
+
+class EditLog:
+    """A result's log, which only grows. Several processes may keep one each."""
+
+    def __init__(self, folder: Path, run: Mapping[str, Any]) -> None:
+        self.path, self.history = folder / FILE, History()
+        self._header = {"format": FORMAT, "result": [run["finished"], run["objects"]]}
+        self._length = 0
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Take in the lines that were added since the last call."""
+        if not self.path.exists():
+            return
+        with self.path.open("rb") as file:
+            file.seek(self._length)
+            # A line without its end was cut off by a crash, and so was never shown as saved.
+            for line in filter(lambda line: line.endswith(b"\n"), file):
+                try:
+                    self._take(json.loads(line))
+                except InputError:
+                    raise
+                except (ValueError, LookupError, TypeError, AttributeError, zlib.error) as error:
+                    raise InputError(
+                        f"Line {self.history.revision + 1 + (self._length > 0)} of {self.path} is damaged. "
+                        "Restore the file, or delete the lines from there on."
+                    ) from error
+                self._length += len(line)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Keep other writers out of this block, which starts with their entries taken in."""
+        try:
+            with FileLock(self.path.with_name(".edits.lock")):
+                self.catch_up()
+                yield
+        except OSError as error:
+            raise InputError(
+                f"Could not save to {self.path}: {error.strerror}. Check for room and permission to write."
+            ) from error
+
+    def append(self, entry: Entry) -> None:
+        """Add an entry, inside `writing`. It is on the disk when this returns."""
+        records = [_encode(entry)] if self._length else [self._header, _encode(entry)]
+        with self.path.open("ab") as file:
+            file.truncate(self._length)
+            file.write("".join(json.dumps(record, allow_nan=False) + "\n" for record in records).encode())
+            file.flush()
+            os.fsync(file.fileno())
+        self.catch_up()
+
+    def _take(self, record: dict[str, Any]) -> None:
+        if self._length:
+            self.history.add(_decode(record))
+        elif record["format"] != FORMAT:
+            raise InputError(f"{self.path} is in format {record['format']}, not {FORMAT}. Upgrade cellweave.")
+        elif record["result"] != self._header["result"]:
+            raise InputError(f"{self.path} holds the edits of another result. Move it out of the folder.")
+
+
+def _encode(entry: Entry) -> dict[str, Any]:
+    record = {"op": entry.op, "at": datetime.now(UTC).isoformat(timespec="seconds")}
+    record |= {name: value for name, value in vars(entry).items() if name != "part" and value != ()}
+    if isinstance(entry, Edit) and entry.part is not None:
+        bits = base64.b64encode(zlib.compress(np.packbits(entry.part).tobytes())).decode()
+        return record | {"part": {"shape": entry.part.shape, "bits": bits}}
+    return record
+
+
+def _decode(record: dict[str, Any]) -> Entry:
+    del record["at"]
+    if part := record.get("part"):
+        bits = np.frombuffer(zlib.decompress(base64.b64decode(part["bits"])), np.uint8)
+        record["part"] = np.unpackbits(bits)[: math.prod(part["shape"])].view(bool).reshape(part["shape"])
+    kinds: dict[str, Any] = {"undo": Step, "redo": Step, "sample": Sample, "judge": Judgement}
+    kinds |= dict.fromkeys(["accept", "delete", "merge", "split"], Edit)
+    return kinds[record["op"]](**record)
