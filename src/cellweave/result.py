@@ -1,13 +1,15 @@
-"""A finished segmentation in memory."""
+"""A finished segmentation."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cellweave.stack import VoxelSize
+
+Labels = Any
+"""A NumPy array or, for labels too large for memory, a `cellweave.lazy.Lazy` that is read by slices."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +20,7 @@ class Result:
     ----------
     cells, nuclei : ndarray or None
         ZYX labels, or TZYX for a time series. A nucleus carries its cell's label. One of the two may be None.
+        Those of a result made in blocks stay on disk: slice them, or load them with `numpy.asarray`.
     table : DataFrame
         One row per object, as in ``cells.csv``.
     contacts : DataFrame
@@ -28,22 +31,22 @@ class Result:
         Where the result is saved, if it is.
     """
 
-    cells: np.ndarray | None = field(repr=False)
-    nuclei: np.ndarray | None = field(repr=False)
+    cells: Labels | None = field(repr=False)
+    nuclei: Labels | None = field(repr=False)
     table: pd.DataFrame = field(repr=False)
     contacts: pd.DataFrame = field(repr=False)
     run: dict[str, Any] = field(repr=False)
     folder: Path | None = None
 
     @property
-    def objects(self) -> np.ndarray:
+    def objects(self) -> Labels:
         """The labels that the table describes: the cells or, without them, the nuclei."""
         labels = self.nuclei if self.cells is None else self.cells
         assert labels is not None
         return labels
 
     @property
-    def volumes(self) -> dict[str, np.ndarray]:
+    def volumes(self) -> dict[str, Labels]:
         """Those of "cells" and "nuclei" that exist, by name."""
         both = {"cells": self.cells, "nuclei": self.nuclei}
         return {name: labels for name, labels in both.items() if labels is not None}

@@ -88,7 +88,12 @@ def read_history(folder: Path) -> History:
 def label_files(folder: Path) -> dict[str, Path]:
     """Return the paths of those of a result's "cells" and "nuclei" that it has."""
     files = read_run(folder)["files"]
-    return {name: folder / f"{name}.ome.tif" for name in ("cells", "nuclei") if f"{name}.ome.tif" in files}
+    return {
+        name: folder / f"{name}.ome.{ending}"
+        for name in ("cells", "nuclei")
+        for ending in ("tif", "zarr")
+        if f"{name}.ome.{ending}" in files
+    }
 
 
 def read_run(folder: Path) -> dict[str, Any]:
