@@ -90,7 +90,8 @@ def check(name, channels, truth, spacing, outputs, verbose):
     )
     print(
         f"{name:16} Spearman {spearmanr(scores, mean_ap).statistic:.3f}  truth {scores[0]:.2f}  "
-        f"best nonsense {worst[0] / scores[0]:.2f} of it ({worst[1]})  rescaled ±{abs(scaled.score - scores[0]):.4f}  "
+        f"best nonsense {worst[0] / scores[0]:.2f} of it ({worst[1]})  "
+        f"rescaled ±{abs(scaled.score - scores[0]):.4f}  "
         f"winner's AP50 short by {np.round(regrets, 3)} (of all, of the model's)  "
         f"{time.perf_counter() - start:.2f} s",
         flush=True,

@@ -7,10 +7,14 @@ import numpy as np
 from data import labelled
 from skimage.filters import threshold_otsu
 
+from cellweave.composition.paper import Composer
 from cellweave.labels.basins import INSIDE, OPEN_X, OPEN_Y, OPEN_Z, find_basins
 from cellweave.labels.counts import relabel, renumber, sizes
 from cellweave.labels.pairs import overlaps
 from cellweave.labels.pieces import split_pieces
+from cellweave.models.contrast import normalise
+from cellweave.models.finding import find, view_masks
+from cellweave.models.scene import Scene
 from cellweave.quality import rays
 from cellweave.quality.reference import best_ious
 from cellweave.resample import nearest, resample
@@ -153,7 +157,11 @@ def spoil(channels, truth, spacing, rng):
             labels = faults.merge(labels, share(), rng)
         return labels
 
+    def only_large(labels):
+        return without_crumbs(labels, np.quantile(sizes(labels), rng.uniform(0.1, 0.9)))
+
     chances = {
+        only_large: 2,
         merged: 4,
         lambda labels: faults.split(labels, share(), rng): 4,
         lambda labels: faults.delete(labels, rng.uniform(0.05, 0.92), rng): 4,
@@ -178,7 +186,7 @@ def without_crumbs(labels, least):
     return relabel(labels, np.arange(len(voxels)) * (voxels >= least))
 
 
-def examples(channels, truth, labels, spacing, rng):
+def examples(channels, truth, labels, spacing, rng, objects=OBJECTS):
     """Return (ray features, site features, targets) for some of the objects, and for some probes."""
     layout = rays.Layout.of(labels, spacing)
     soft = {role: layout.soften(channel) for role, channel in channels.items()}
@@ -199,7 +207,7 @@ def examples(channels, truth, labels, spacing, rng):
     iou = np.append(0, best_ious(truth, labels))
     fault = np.select([swallowed > 1, mostly & (pieces[owner] > 1), ~mostly & (iou < 0.25)], [1, 2, 3])
 
-    chosen = rng.permutation(count - 1)[:OBJECTS] + 1
+    chosen = rng.permutation(count - 1)[:objects] + 1
     bundle = rays.through_objects(layout, chosen, RAYS)
     inside = {role: rays.read_along(bundle, image, layout) for role, image in soft.items()}
     targets = np.column_stack([iou, holds, fault])[chosen]
@@ -225,3 +233,25 @@ def spoiled_examples(cases, copies, seed):
             labels = spoil(channels, truth, spacing, rng)
             if labels.any():
                 yield examples(channels, truth, labels, spacing, rng)
+
+
+def segmented_examples(cases, model, seed):
+    """Yield the examples of a model's own mistakes, which look far more plausible than made-up ones."""
+    rng = np.random.default_rng([seed, 8])
+    for channels, truth, spacing in cases:
+        truth = renumber(np.ascontiguousarray(truth))[0]
+        if not truth.any():
+            continue
+        layout, kind = rays.Layout.of(truth, spacing), "nuclei" if list(channels) == [N] else "cells"
+        width = 2 * float(layout.radius(layout.typical)) * spacing[2] * log_uniform(0.7, 2.3, rng)
+        scene = Scene({role: normalise(channel) for role, channel in channels.items()}, spacing)
+        if rng.random() < 0.15 and not layout.flat:
+            labels = Composer(*view_masks(model, scene, kind, width)).compose(rng.uniform(0, 0.6)).cells
+        else:
+            labels = renumber(find(model, scene, {kind: width})[kind].labels)[0]
+        if labels.any():
+            yield examples(channels, truth, labels, spacing, rng, 3 * OBJECTS)
+        if labels.any() and (worse := spoil(channels, labels, spacing, rng)).any():
+            yield examples(channels, truth, worse, spacing, rng, OBJECTS // 2)
+        yield examples(channels, truth, truth, spacing, rng)
+        yield from spoiled_examples([(channels, truth, spacing)], 1, rng.integers(2**32))

@@ -2,12 +2,15 @@ from . import study as study
 from .errors import InputError as InputError
 from .io.images import open_image as open_image
 from .io.results import read_result as read_result
+from .pipeline.calibrate import calibrate as calibrate
+from .pipeline.compare import compare as compare
 from .pipeline.compose import compose as compose
 from .pipeline.demo import demo as demo
 from .pipeline.export import export as export
 from .pipeline.info import info as info
 from .pipeline.isolate import isolate as isolate
 from .pipeline.measure import measure as measure
+from .pipeline.score import score as score
 from .pipeline.segment import segment as segment
 from .pipeline.train import train as train
 from .result import Result as Result

@@ -16,6 +16,7 @@ from cellweave.cli.export import export
 from cellweave.cli.info import info
 from cellweave.cli.isolate import isolate
 from cellweave.cli.measure import measure
+from cellweave.cli.score import calibrate, compare, score
 from cellweave.cli.segment import segment
 from cellweave.cli.train import train
 from cellweave.errors import InputError
@@ -26,6 +27,9 @@ COMMANDS: list[Callable[..., None]] = [
     segment,
     compose,
     isolate,
+    score,
+    compare,
+    calibrate,
     measure,
     export,
     train,

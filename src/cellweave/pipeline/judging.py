@@ -2,15 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from cellweave.errors import InputError
+from cellweave.io.headers import Scene as SceneName
+from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels
+from cellweave.io.results import is_result, result_labels
+from cellweave.labels.counts import renumber, sizes
 from cellweave.models.scene import Scene
 from cellweave.objects import Objects
 from cellweave.pipeline.finish import Found
+from cellweave.pipeline.roles import Channels, resolve_roles
+from cellweave.progress import say
 from cellweave.quality.metrics import Evaluator
 from cellweave.quality.score import quality
 from cellweave.report.quality import quality_section
 from cellweave.stack import Stack
+
+GUESSED = "The channels were chosen to fit the labels. Set them with --nucleus, --membrane or --cytoplasm."
 
 
 def evaluator_for(
@@ -39,3 +51,56 @@ def check_grid(image: Stack, labels: Stack) -> None:
             f"{image.source.name} is {grids[0]} (t, z, y, x), but the labels ({labels.source.name}) are "
             f"{grids[1]}. Give them on the same grid, or correct the image's axes with --axes."
         )
+
+
+def open_candidate(cells: ImageLike, nuclei: ImageLike = None) -> dict[str, Stack]:
+    """Open "cells", "nuclei" or both, in that order. Either may be a result folder."""
+    given = dict(result_labels(Path(cells))) if is_result(cells) else {"cells": cells}
+    if nuclei is not None:
+        given["nuclei"] = result_labels(Path(nuclei)).get("nuclei", nuclei) if is_result(nuclei) else nuclei
+    volumes = {name: open_labels(source) for name, source in given.items() if source is not None}
+    if not volumes:
+        raise InputError("There is nothing to score. Give labels with --cells or --nuclei.")
+    return volumes
+
+
+def open_judged(
+    image: ImageLike,
+    labels: list[Stack],
+    voxel_size: VoxelSizeLike,
+    axes: str | None,
+    scene: SceneName,
+    time: int | None,
+) -> Stack:
+    """Open one time point of the image that `labels` belong to, with a complete voxel size."""
+    stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
+    for volume in labels:
+        check_grid(stack, volume)
+        known = [own or other for own, other in zip(stack.voxel_size, volume.voxel_size, strict=True)]
+        stack = open_image(stack, voxel_size=known)
+    say(stack.describe())
+    _ = stack.spacing  # asks for a missing voxel size
+    if (time is None and stack.n_times > 1) or not 0 <= (time or 0) < stack.n_times:
+        raise InputError(
+            f"Choose a time point of {stack.source.name} with --time, from 0 to {stack.n_times - 1}."
+        )
+    return stack.at(time or 0)
+
+
+def given_roles(stack: Stack, *channels: Channels) -> dict[str, list[int]]:
+    """Return the roles of the nucleus, membrane and cytoplasm channels, if any is named."""
+    return resolve_roles(stack, *channels) if any(given is not None for given in channels) else {}
+
+
+def channel_names(stack: Stack, roles: Mapping[str, list[int]]) -> dict[str, list[str]]:
+    return {role: [stack.channels[number] for number in numbers] for role, numbers in roles.items()}
+
+
+def count_objects(labels: np.ndarray, spacing: tuple[float, float, float]) -> dict[str, Any]:
+    """Return the count and the median volume, which belong beside any score."""
+    voxels = sizes(renumber(labels)[0])[1:]
+    solid = len(voxels) and len(labels) > 1
+    return {
+        "objects": len(voxels),
+        "median_volume_um3": float(np.median(voxels) * np.prod(spacing)) if solid else None,
+    }

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cellweave.errors import InputError
-from cellweave.io.images import open_image
+from cellweave.pipeline.derived import derived
 from cellweave.pipeline.finish import Found
 from cellweave.pipeline.numbers import Numbers, parse_whole
-from cellweave.stack import Region, Source, Stack
+from cellweave.stack import Region, Stack
 
 Crop = str | Sequence[slice] | None
 
@@ -54,15 +54,13 @@ class Part:
             np.arange(0, span.stop - span.start, k) for span, k in zip(self.box, self.factors, strict=True)
         ]
 
-        def read(key: Region) -> np.ndarray:
-            volume = stack.read(key[0].start, self.box)
+        def read(number: int) -> np.ndarray:
+            volume = stack.read(number, self.box)
             for axis in np.flatnonzero(np.array(self.factors) > 1):
                 volume = np.maximum.reduceat(volume, starts[axis], axis)
-            return volume[None, *key[1:]]
+            return volume
 
-        z, y, x = np.multiply(stack.spacing, self.factors).tolist()
-        shape = (len(stack.channels), *map(len, starts))
-        return open_image(Source("array", "CZYX", shape, stack.dtype, read, (z, y, x), stack.channels))
+        return derived(stack, read, list(map(len, starts)), np.multiply(stack.spacing, self.factors).tolist())
 
     def _restore(self, found: Found) -> Found:
         def enlarged(labels: np.ndarray | None) -> np.ndarray | None:

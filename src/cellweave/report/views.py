@@ -45,7 +45,7 @@ def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.
     cuts = [(Cut.through(axis, centre[axis], whole, zoom * spacing), 0) for axis in axes]
     for row in chosen.to_dict("records"):
         cuts += [(cut, row["label"]) for cut in _close_up(result.objects, row, spacing)[: len(axes)]]
-    colours = _colours(stack, stains) if stack else {}
+    colours = stain_colours(stack, stains) if stack else {}
     photos: Sequence[str | None] = [None] * len(cuts)
     if stack:
         channels = ((stack.read(number), colour) for number, colour in colours.items())
@@ -65,7 +65,7 @@ def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.
     }
 
 
-def _colours(stack: Stack, stains: Stains | None) -> dict[int, Colour]:
+def stain_colours(stack: Stack, stains: Stains | None) -> dict[int, Colour]:
     if not stains or not any(stains.values()):
         first = range(min(len(stack.channels), 3))
         stains = {stain: [number] for stain, number in zip(_STAIN_COLOURS, first, strict=False)}
