@@ -18,7 +18,8 @@ from cellweave.io.images import ImageLike, open_image, open_labels, read_labels
 from cellweave.io.output import check_folder, whole_folder
 from cellweave.io.tables import read_table, write_table
 from cellweave.io.tiff import write_ome_tiff
-from cellweave.result import Result
+from cellweave.lazy import Lazy
+from cellweave.result import Labels, Result
 from cellweave.stack import Stack
 
 FORMAT = 1
@@ -54,7 +55,10 @@ def write_result(result: Result, out: Folder, *, overwrite: bool = False, files:
 
 
 def read_result(folder: Folder) -> Result:
-    """Load a result folder, with the corrections that were made in review."""
+    """Load a result folder, with the corrections that were made in review.
+
+    Labels in OME-Zarr are not read until they are sliced.
+    """
     folder = Path(folder)
     run = read_run(folder)
     volumes = {name: _read_volumes(stack) for name, stack in result_labels(folder).items()}
@@ -156,7 +160,10 @@ def fingerprint(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _read_volumes(stack: Stack) -> np.ndarray:
+def _read_volumes(stack: Stack) -> Labels:
+    if stack.source.format == "OME-Zarr":
+        volumes = [Lazy.of(stack.at(time)) for time in range(stack.n_times)]
+        return Lazy.series(volumes) if len(volumes) > 1 else volumes[0]
     if stack.n_times == 1:
         return read_labels(stack)
     return np.stack([read_labels(stack.at(time)) for time in range(stack.n_times)])
