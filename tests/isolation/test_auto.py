@@ -71,6 +71,8 @@ def test_touching_debris_is_cut_off_given_a_nucleus():
 def test_doubts():
     assert "no_nucleus" in find_cell(imaged(80 * CELL), imaged(0 * CELL)).flags
     assert "two_bodies" in find_cell(imaged(90 * (SMALL | ellipsoid(48, 70, (5, 12, 13))))).flags
+    haze = 200 / (1 + np.hypot(2 * (Z - 8), np.hypot(Y - 48, X - 48)) / 4)
+    assert "vague_outline" in find_cell(imaged(haze)).flags
     assert "faint" in find_cell(imaged(1.0 * CELL)).flags
 
 

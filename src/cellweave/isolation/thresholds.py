@@ -44,7 +44,8 @@ class Levels:
     @cached_property
     def histogram(self) -> np.ndarray:
         flat = self.array.ravel()
-        return np.sum(in_threads(lambda part: _histogram(flat[slice(*part)]), shares(flat.size)), axis=0)
+        tables = in_threads(lambda part: _histograms(flat[slice(*part)]), shares(flat.size))
+        return np.concatenate(tables)[:, :256].sum(axis=0, dtype=np.int64)
 
     def intensity(self, level: int) -> float:
         """Return the intensity above which voxels are above `level`."""
@@ -108,7 +109,7 @@ def _rescale(values: np.ndarray, low: float, span: float) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _histogram(levels: np.ndarray) -> np.ndarray:
+def _histograms(levels: np.ndarray) -> np.ndarray:
     # With one table, each count in a dark image would wait for the one before it.
     tables = np.zeros((8, 264), np.uint32)
     groups = levels[: levels.size // 8 * 8].reshape(-1, 8)
@@ -117,4 +118,4 @@ def _histogram(levels: np.ndarray) -> np.ndarray:
             tables[k, groups[i, k]] += 1
     for level in levels[groups.size :]:
         tables[0, level] += 1
-    return tables[:, :256].astype(np.int64).sum(axis=0)
+    return tables

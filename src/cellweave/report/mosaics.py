@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from skimage.measure import block_reduce
 
-_WIDEST, _NARROWEST = 1200, 600  # pixels for the three views together
+_WIDEST, _NARROWEST = 1600, 600  # pixels for the three views together
 _GAP, _LINE = 8, 24
 _MASK = np.array([255, 176, 46])
 

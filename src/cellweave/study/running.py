@@ -87,7 +87,7 @@ def run(
     ]
     with limit_threads(workers):
         most = thread_count()
-    say(f"{len(samples):,} stacks in {len({sample.group for sample in samples})} groups. The first:")
+    say(f"{len(samples):,} stacks in {len({sample.group for sample in samples})} groups")
     need = _memory_need(samples)
     if not (out / FILE).exists():
         check_folder(out, lambda folder: ["run.lock"], True, [source, *(sample.path for sample in samples)])
@@ -126,7 +126,7 @@ def _memory_need(samples: list[Sample]) -> float:
             errors.append(str(error))
             continue
         if not voxels:
-            say(stack.describe())
+            say(f"The first is {stack.describe()}")
         voxels = max(voxels, math.prod(stack.shape))
     if not voxels:
         raise InputError(f"None of the stacks can be used. {errors[0]}")
