@@ -7,20 +7,30 @@ import numpy as np
 
 from cellweave.threads import in_threads
 
+Placement = tuple[float, float]
+"""Along one axis, in old pixels: the size of a new pixel, and where the first one starts."""
 
-def resample(image: np.ndarray, shape: Sequence[int], blur: Sequence[float] = (0, 0, 0)) -> np.ndarray:
+
+def resample(
+    image: np.ndarray,
+    shape: Sequence[int],
+    blur: Sequence[float] = (0, 0, 0),
+    placed: Sequence[Placement] = (),
+) -> np.ndarray:
     """Return a ZYX image as float32 on a grid of `shape`.
 
     Enlarging is linear and shrinking averages. An axis with a `blur` (a sigma, in pixels of `image`)
-    is sampled through that Gaussian instead.
+    is sampled through that Gaussian instead. The new grid covers the old, unless it is `placed`.
     """
+    placed = placed or _covering(image.shape, shape)
     # Shrinking first keeps the intermediate arrays small.
     for axis in sorted(range(3), key=lambda axis: (shape[axis] > image.shape[axis], axis)):
-        if shape[axis] == image.shape[axis] and not blur[axis]:
+        if shape[axis] == image.shape[axis] and placed[axis] == (1, 0) and not blur[axis]:
             continue
         before, length, after = image.shape[:axis], image.shape[axis], image.shape[axis + 1 :]
         lines = np.ascontiguousarray(image, np.float32).reshape(int(np.prod(before)), length, -1)
-        image = _filter(lines, *_taps(length, shape[axis], blur[axis])).reshape(*before, -1, *after)
+        taps = _taps(length, shape[axis], placed[axis], blur[axis])
+        image = _filter(lines, *taps).reshape(*before, -1, *after)
     return image.astype(np.float32, copy=False)
 
 
@@ -32,10 +42,10 @@ def nearest(labels: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return labels
 
 
-def _taps(old: int, new: int, blur: float) -> tuple[np.ndarray, np.ndarray]:
+def _taps(old: int, new: int, placed: Placement, blur: float) -> tuple[np.ndarray, np.ndarray]:
     """Return, for each new pixel, the old pixels that it mixes and their weights."""
-    centre = _centres(old, new)[:, None]
-    reach = max(3 * blur if blur else old / new, 1)
+    centre = _centres(new, *placed)[:, None]
+    reach = max(3 * blur if blur else placed[0], 1)
     index = np.floor(centre) + np.arange(1 - np.ceil(reach), np.ceil(reach) + 1)
     offset = np.abs(index - centre)
     weight = np.exp(-0.5 * (offset / max(blur, 0.2)) ** 2) if blur else np.maximum(1 - offset / reach, 0)
@@ -61,15 +71,17 @@ def _filter(lines: np.ndarray, index: np.ndarray, weight: np.ndarray) -> np.ndar
     return out
 
 
-def resample_labels(labels: np.ndarray, inside: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+def resample_labels(
+    labels: np.ndarray, inside: np.ndarray, shape: Sequence[int], placed: Sequence[Placement] = ()
+) -> np.ndarray:
     """Return uint32 labels on a grid of `shape`, with outlines that run smoothly between the old voxels.
 
     `inside` is the foreground's probability as bytes, which places the outer outlines.
     """
     out = np.empty(shape, np.uint32)
     places = [
-        _centres(old, new).clip(0, old - 1).astype(np.float32)
-        for old, new in zip(labels.shape, shape, strict=True)
+        _centres(new, *at).clip(0, old - 1).astype(np.float32)
+        for old, new, at in zip(labels.shape, shape, placed or _covering(labels.shape, shape), strict=True)
     ]
     inside = np.ascontiguousarray(inside)
     in_threads(
@@ -78,9 +90,13 @@ def resample_labels(labels: np.ndarray, inside: np.ndarray, shape: Sequence[int]
     return out
 
 
-def _centres(old: int, new: int) -> np.ndarray:
+def _covering(old: Sequence[int], new: Sequence[int]) -> list[Placement]:
+    return [(before / after, 0) for before, after in zip(old, new, strict=True)]
+
+
+def _centres(new: int, size: float, start: float) -> np.ndarray:
     """Return where the new pixels' centres lie, in old pixels."""
-    return (np.arange(new) + 0.5) * old / new - 0.5
+    return (np.arange(new) + 0.5) * size + start - 0.5
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

@@ -7,12 +7,21 @@ _SAMPLE = 2_000_000
 _CEILING = 4.0  # times full brightness; anything brighter is clipped
 _COMPRESSION = 8.0
 
+Range = tuple[float, float]
 
-def contrast_range(image: np.ndarray) -> tuple[float, float]:
+
+def sample_places(size: int) -> np.ndarray:
+    """Return the flat indices of the voxels that decide the contrast of an image with `size` voxels."""
+    if size <= _SAMPLE:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(0).integers(size, size=_SAMPLE))
+
+
+def contrast_range(image: np.ndarray) -> Range:
     """Return the intensities that count as dark and as full brightness."""
     flat = image.ravel()
     if flat.size > _SAMPLE:
-        flat = flat[np.sort(np.random.default_rng(0).integers(flat.size, size=_SAMPLE))]
+        flat = flat[sample_places(flat.size)]
     dark, below, middle, bright = np.percentile(flat, (1, 16, 50, 99.8)).tolist()
     noise_top = middle + 6 * (middle - below)
     if bright <= noise_top:
@@ -23,9 +32,9 @@ def contrast_range(image: np.ndarray) -> tuple[float, float]:
     return dark, bright if bright > dark else dark + 1
 
 
-def normalise(image: np.ndarray) -> np.ndarray:
+def normalise(image: np.ndarray, limits: Range | None = None) -> np.ndarray:
     """Return float32 intensities with 0 for dark and 1 for full brightness."""
-    dark, bright = contrast_range(image)
+    dark, bright = limits or contrast_range(image)
     scaled = image.astype(np.float32)
     scaled -= np.float32(dark)
     scaled /= np.float32(bright - dark)

@@ -45,7 +45,10 @@ def find(
 
         for kind, maps in predict(model, scene.at(pixel), kinds, axes, report).items():
             objects = find_objects(model, maps, kind, len(axes), flat=len(maps) == 1)
-            labels, old = keep_largest_pieces(resample_labels(objects.labels, maps[..., INSIDE], scene.shape))
+            back = [(1 / size, -start / size) for size, start in scene.placed(pixel)]
+            labels, old = keep_largest_pieces(
+                resample_labels(objects.labels, maps[..., INSIDE], scene.shape, back)
+            )
             found[kind] = replace(objects, labels=labels, confidence=objects.confidence[np.append(0, old)])
     return {kind: found[kind] for kind in widths}
 

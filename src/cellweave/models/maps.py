@@ -107,7 +107,12 @@ def _window(occupied: np.ndarray) -> tuple[slice, ...]:
     """Return the rows and columns of some planes that are worth a look; none if they are empty."""
     any_plane = occupied.any(axis=0)
     used = np.flatnonzero(any_plane.any(axis=1)), np.flatnonzero(any_plane.any(axis=0))
-    return tuple(slice(max(at[0] - _MARGIN, 0), at[-1] + 1 + _MARGIN) for at in used if len(at))
+    # The network's answer shifts a little with a pixel's place within its stride, so that place is kept.
+    return tuple(
+        slice(max(at[0] - _MARGIN, 0) // layout.STRIDE * layout.STRIDE, at[-1] + 1 + _MARGIN)
+        for at in used
+        if len(at)
+    )
 
 
 def _tables(axis: int, axes: Sequence[int]) -> np.ndarray:

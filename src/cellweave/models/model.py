@@ -45,6 +45,9 @@ class Model:
         if self.record["format"] > FORMAT:
             raise InputError(f"{name} was saved by a newer cellweave. Upgrade cellweave to use it.")
 
+    def __reduce__(self) -> tuple[type, tuple[bytes, str, str]]:
+        return type(self), (self.data, self.device, self.name)
+
     def run(self, planes: np.ndarray) -> np.ndarray:
         """Return the maps of a batch of planes, both as `layout` describes them, with channels last."""
         return self._session.run(None, {"planes": planes})[0]

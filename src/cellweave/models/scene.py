@@ -1,12 +1,14 @@
 """An image as the model takes it: one volume per role, which can be brought to any scale."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
-from cellweave.models.contrast import normalise, to_bytes
-from cellweave.resample import resample
+from cellweave.models.contrast import Range, contrast_range, normalise, to_bytes
+from cellweave.models.layout import STRIDE
+from cellweave.resample import Placement, resample
 from cellweave.threads import in_threads
 
 
@@ -16,6 +18,9 @@ class Scene:
 
     channels: Mapping[str, np.ndarray]
     spacing: tuple[float, float, float]
+    corner: tuple[int, ...] = (0, 0, 0)
+    whole: tuple[int, ...] = ()
+    """For a block that starts at `corner` of a larger image: that image's shape."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -23,13 +28,26 @@ class Scene:
 
     def grid(self, pixel: float) -> tuple[int, ...]:
         """Return the shape that the image has in cubic voxels of `pixel` µm. A 2D image stays one plane."""
-        sides = zip(self.shape, self.spacing, strict=True)
-        return tuple(1 if count == 1 else max(round(count * step / pixel), 1) for count, step in sides)
+        return tuple(count for count, _ in self._cuts(pixel))
+
+    def placed(self, pixel: float) -> list[Placement]:
+        """Return where that grid lies among the image's voxels."""
+        return [placed for _, placed in self._cuts(pixel)]
+
+    def _cuts(self, pixel: float) -> Iterator[tuple[int, Placement]]:
+        """A block has a part of its image's grid, from a whole stride on, so the network sees the same."""
+        sides = zip(self.whole or self.shape, self.spacing, self.corner, self.shape, strict=True)
+        for old, step, start, length in sides:
+            new = 1 if old == 1 else max(round(old * step / pixel), 1)
+            stop = max((start + length) * new // old, 1)
+            first = min(-(-start * new // (old * STRIDE)), (stop - 1) // STRIDE) * STRIDE
+            yield stop - first, (old / new, first * old / new - start)
 
     def at(self, pixel: float) -> dict[str, np.ndarray]:
         """Return the network's bytes for each role, in cubic voxels of `pixel` µm."""
+        grid, placed = self.grid(pixel), self.placed(pixel)
         resampled = in_threads(
-            lambda image: to_bytes(resample(image, self.grid(pixel))), self.channels.values()
+            lambda image: to_bytes(resample(image, grid, placed=placed)), self.channels.values()
         )
         return dict(zip(self.channels, resampled, strict=True))
 
@@ -39,11 +57,20 @@ class Scene:
         return Scene({role: image[window] for role, image in self.channels.items()}, (z, y, x))
 
 
-def combine(markers: Iterable[np.ndarray]) -> np.ndarray:
-    """Return one normalised volume for a role. Markers are scaled first, so that a dim one still counts."""
-    scaled = map(normalise, markers)
+def combine(markers: Iterable[np.ndarray], ranges: Sequence[Range] = ()) -> np.ndarray:
+    """Return one normalised volume for a role. Markers are scaled first, so that a dim one still counts.
+
+    For a part of an image, give the `marker_ranges` of the whole.
+    """
+    scaled = map(normalise, markers, ranges or repeat(None))
     total, count = next(scaled), 1
     for marker in scaled:
         total += marker
         count += 1
-    return total if count == 1 else normalise(total)
+    return total if count == 1 else normalise(total, ranges[-1] if ranges else None)
+
+
+def marker_ranges(samples: Sequence[np.ndarray]) -> list[Range]:
+    """Return the contrast of each marker and then of their sum, from their voxels at `sample_places`."""
+    ranges = list(map(contrast_range, samples))
+    return [*ranges, contrast_range(np.sum(list(map(normalise, samples, ranges)), axis=0))]
