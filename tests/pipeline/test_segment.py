@@ -70,7 +70,7 @@ def test_one_channel_is_enough(specimen, image, role, kind, least):
     assert accuracy(getattr(specimen, kind), found.objects).ap50 > least
 
 
-@pytest.mark.parametrize(("axes", "workers"), [("CZYX", 1), ("ZCYX", 4), ("ZYXC", 2), ("TCZYX", 3)])
+@pytest.mark.parametrize(("axes", "workers"), [("CZYX", 1), ("ZCYX", 4), ("TCZYX", 3)])
 def test_the_command_line_gives_the_same_labels_for_any_axes_and_workers(
     cli, tmp_path, image, result, axes, workers
 ):
@@ -113,8 +113,9 @@ def test_a_dim_marker_counts_like_a_bright_one():
     assert accuracy(truth, found.nuclei).ap50 == 1
 
 
-def test_one_nucleus_in_a_wide_empty_field():
-    truth = balls((30, 300, 300), (1, 1, 1), [(15, 200, 90)], 8)
+@pytest.mark.parametrize("radius", [4, 8])
+def test_one_nucleus_in_a_wide_empty_field(radius):
+    truth = balls((30, 300, 300), (1, 1, 1), [(15, 200, 90)], radius)
     found = cellweave.segment(noisy(100 * truth), nucleus=0, voxel_size=(1, 1, 1))
     assert accuracy(truth, found.nuclei).ap50 == 1
 
@@ -140,6 +141,20 @@ def test_thin_stacks(depth, z_step):
 def test_a_2d_image(specimen, image):
     found = cellweave.segment(image[:, 16], **{**BOTH, "axes": "CYX", "voxel_size": (None, 0.5, 0.5)})
     assert accuracy(specimen.cells[16:17], found.cells).ap50 > 0.6
+
+
+def test_channels_last_give_the_same_labels(image, result):
+    found = cellweave.segment(np.moveaxis(image, 0, -1), **{**BOTH, "axes": "ZYXC"})
+    assert np.array_equal(found.cells, result.cells)
+
+
+@pytest.mark.parametrize("role", ["nucleus", "membrane", "cytoplasm"])
+@pytest.mark.parametrize(
+    ("shape", "photons"), [((1, 300, 300), 5), ((30, 128, 128), 0.1), ((10, 64, 64), 100)]
+)
+def test_noise_holds_no_cells(shape, photons, role):
+    noise = np.random.default_rng(0).poisson(photons, shape)
+    assert cellweave.segment(noise, voxel_size=(1, 0.5, 0.5), **{role: 0}).table.empty
 
 
 @pytest.mark.parametrize("noise", [0, 1])

@@ -44,6 +44,8 @@ def find(
             advance((number + 0.8 * done) / len(passes))
 
         for kind, maps in predict(model, scene.at(pixel), kinds, axes, report).items():
+            if not scene.shows(kind):
+                maps.fill(0)
             objects = find_objects(model, maps, kind, len(axes), flat=len(maps) == 1)
             back = [(1 / size, -start / size) for size, start in scene.placed(pixel)]
             labels, old = keep_largest_pieces(
@@ -65,7 +67,7 @@ def view_masks(
     pixel = working_pixels(scene, {kind: width})[kind]
     channels, masks = scene.at(pixel), []
     for axis in axes:
-        maps = predict(model, channels, [kind], [axis])[kind]
+        maps = predict(model, channels, [kind], [axis])[kind] * scene.shows(kind)
         objects = find_objects(model, turn_maps(maps, axis), kind, 1, flat=True)
         masks.append(nearest(np.moveaxis(objects.labels, 0, axis), scene.shape))
         advance(len(masks) / len(axes))

@@ -18,7 +18,7 @@ from cellweave.threads import in_threads
 _LADDER = 5.0 * 2 ** np.arange(6)  # widths to try, in pixels of the image
 _BLOCKS = 4
 _BLOCK = np.array([21, 112, 112])  # in the network's voxels
-_LEAST_AREA = 20  # pixels of foreground, for a look to count
+_LEAST_OUTLINE = 3  # sampled pixels, for a look to count: an even field is no object
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,9 @@ def find_scales(model: Model, scene: Scene, kinds: Sequence[str]) -> dict[str, S
     for kind in kinds:
         looks = [rung[kind] for rung in rungs]
         surest = max(look.certainty for look in looks)
+        if not (surest and scene.shows(kind)):
+            scales[kind] = Scale(layout.WIDTH * scene.spacing[2], looks)
+            continue
         # Seen from far enough, a whole embryo is one sure blob, so the finest good look wins.
         width = next(look for look in looks if look.certainty >= 0.9 * surest).seen
         for _ in range(2):
@@ -62,7 +65,7 @@ def find_scales(model: Model, scene: Scene, kinds: Sequence[str]) -> dict[str, S
             width = float(np.clip(look.seen, 0.6 * ladder[0], 1.5 * ladder[-1]))
             if abs(np.log(width / look.tried)) < 0.2:
                 break
-        scales[kind] = Scale(width if surest else ladder[len(ladder) // 2], looks)
+        scales[kind] = Scale(width, looks)
     return scales
 
 
@@ -101,9 +104,6 @@ def _look(model: Model, scene: Scene, points: np.ndarray, width: float) -> dict[
         inside = maps["inside"]
         octaves = np.average(maps["width"], weights=inside * maps["depth"])
         certainty = np.average(np.hypot(maps["rows"], maps["columns"]), weights=inside)
-        looks[kind] = Look(
-            width,
-            width * 2 ** float(octaves),
-            float(certainty) * bool(4 * (inside > 0.5).sum() >= _LEAST_AREA),
-        )
+        outlined = np.count_nonzero(maps["edge"] > 0.15) >= _LEAST_OUTLINE
+        looks[kind] = Look(width, width * 2 ** float(octaves), float(certainty) if outlined else 0)
     return looks

@@ -7,7 +7,8 @@ from itertools import repeat
 import numpy as np
 
 from cellweave.models.contrast import Range, contrast_range, normalise, to_bytes
-from cellweave.models.layout import STRIDE
+from cellweave.models.layout import STRIDE, kinds_shown
+from cellweave.models.noise import has_structure
 from cellweave.resample import Placement, resample
 from cellweave.threads import in_threads
 
@@ -25,6 +26,12 @@ class Scene:
     @property
     def shape(self) -> tuple[int, ...]:
         return next(iter(self.channels.values())).shape
+
+    def shows(self, kind: str) -> bool:
+        """Tell whether the channels for a kind of object hold anything but noise."""
+        return any(
+            has_structure(image) for role, image in self.channels.items() if kind in kinds_shown([role])
+        )
 
     def grid(self, pixel: float) -> tuple[int, ...]:
         """Return the shape that the image has in cubic voxels of `pixel` µm. A 2D image stays one plane."""
