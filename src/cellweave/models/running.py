@@ -1,0 +1,120 @@
+"""Running any 2D model along the axes of a scene. Scale, contrast, padding and batching are done here."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cellweave.errors import InputError
+from cellweave.labels.counts import renumber
+from cellweave.labels.dtypes import label_dtype
+from cellweave.models.adapters.protocol import PlaneModel, Planes
+from cellweave.models.contrast import Range, normalise, sample_places
+from cellweave.models.noise import has_structure
+from cellweave.models.scene import Scene
+from cellweave.models.slicing import VIEWS, Slicing
+from cellweave.progress import Advance
+
+ViewMasks = dict[str, list[Any]]
+"""For "cells" and "nuclei": the 2D masks of the XY, XZ and YZ views as ZYX volumes, or None."""
+
+_MOST_PIXELS = 2**28
+_DIMMEST = 0.5  # of the scene's full brightness; in a nearly empty field, a lower percentile is mere noise
+
+
+def run_views(
+    model: PlaneModel,
+    scene: Scene,
+    widths: Mapping[str, float],
+    every: Mapping[str, Sequence[int]],
+    advance: Advance = lambda done: None,
+) -> ViewMasks:
+    """Segment in 2D, for each kind in `every`, each n-th plane of the three views; 0 leaves a view out.
+
+    `widths` are the objects' in µm. The scene is normalised, unless the model takes raw intensities.
+    """
+    samples = {role: image.ravel()[sample_places(image.size)] for role, image in scene.channels.items()}
+    limits = {role: _limits(values, model.percentiles) for role, values in samples.items()}
+    pixels = {kind: _pixel(model, scene, kind, widths[kind]) for kind in every}
+    shown = [kind for kind in every if scene.shows(kind)]
+    passes: dict[tuple[int, float, int], list[str]] = {}  # kinds at one scale share a pass of the model
+    for kind in shown:
+        for axis in np.flatnonzero(every[kind]).tolist():
+            # Planes that lie closer together than the model's pixels would show it the same again.
+            stride = max(every[kind][axis], int(pixels[kind] / scene.spacing[axis] + 1e-6))
+            passes.setdefault((axis, pixels[kind], stride), []).append(kind)
+
+    def run_pass(axis: int, pixel: float, stride: int, kinds: list[str]) -> Iterator[float]:
+        slicing = Slicing(scene.shape, scene.spacing, axis, pixel, model.least_side)
+        if np.prod(slicing.padded, dtype=float) > _MOST_PIXELS:
+            raise InputError(
+                f"At the model's scale of {pixel:.3g} µm, a plane has {slicing.padded} pixels, which is too "
+                "many. Check --voxel-size and --diameter, or use --crop."
+            )
+        side, diameters = scene.shape[axis], {kind: widths[kind] / pixel for kind in kinds}
+        middles = [min(start + stride // 2, side - 1) for start in range(0, side, stride)]
+        for indices in slicing.batches(middles):
+            cut = {role: slicing.cut(image, indices) for role, image in scene.channels.items()}
+            used = [n for n in range(len(indices)) if any(_has_signal(model, c[n]) for c in cut.values())]
+            if used:
+                channels = {
+                    role: slicing.pad(normalise(cut[role][used], limits[role]))
+                    if model.percentiles
+                    else slicing.pad(cut[role][used], limits[role][0])
+                    for role in cut
+                }
+                at, raw = [indices[n] for n in used], {} if model.percentiles else samples
+                found = model.run(Planes(channels, kinds, pixel, diameters, VIEWS[axis], at, raw))
+                for kind in kinds:
+                    planes = slicing.restore(_as_labels(found.get(kind, []), (len(at), *slicing.padded)))
+                    if planes.dtype.itemsize > masks[kind][axis].dtype.itemsize:
+                        masks[kind][axis] = masks[kind][axis].astype(planes.dtype)
+                    for index, plane in zip(at, planes, strict=True):
+                        start = index // stride * stride
+                        np.moveaxis(masks[kind][axis], axis, 0)[start : start + stride] = plane
+            yield (indices[-1] + 1) / side
+
+    masks = {kind: [np.zeros(scene.shape, np.uint16) if n else None for n in every[kind]] for kind in every}
+    for number, (key, kinds) in enumerate(passes.items()):
+        for done in run_pass(*key, kinds):
+            advance((number + done) / len(passes))
+    return masks
+
+
+def _pixel(model: PlaneModel, scene: Scene, kind: str, width: float) -> float:
+    return model.pixel_size or (
+        width / model.widths[kind] if kind in model.widths else min(scene.spacing[1:])
+    )
+
+
+def _limits(values: np.ndarray, percentiles: Range | None) -> Range:
+    dark, bright = np.percentile(values, percentiles or (1, 100)).tolist()
+    return dark, max(bright, dark + _DIMMEST)
+
+
+def _has_signal(model: PlaneModel, plane: np.ndarray) -> bool:
+    return bool(np.ptp(plane) > 1e-5 * abs(plane[0, 0])) and (
+        not model.equalises or has_structure(plane[None])
+    )
+
+
+def _as_labels(found: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Check what a model returned for a batch, and return it as uint16 or uint32."""
+    cure = "It must return labels of the plane's shape: whole numbers, with 0 for background."
+    if len(found) != shape[0]:
+        raise InputError(f"The model returned {len(found)} masks for {shape[0]} planes. {cure}")
+    for plane in found:
+        if getattr(plane, "shape", None) != shape[1:]:
+            what = f"the shape {tuple(plane.shape)}" if hasattr(plane, "shape") else type(plane).__name__
+            raise InputError(f"The model returned {what} for a plane of {shape[1:]}. {cure}")
+    labels = np.stack(found)
+    if labels.dtype == bool:
+        raise InputError(f"The model returned a binary mask. {cure} scipy.ndimage.label makes them.")
+    low, top = labels.min(), labels.max()
+    if not (low >= 0 and np.isfinite(top)) or (
+        labels.dtype.kind == "f" and (labels != np.rint(labels)).any()
+    ):
+        raise InputError(f"The model returned values from {low:g} to {top:g}. {cure}")
+    if top >= 2**16:
+        labels = renumber(labels.astype(np.uint64))[0]
+    return labels.astype(label_dtype(int(labels.max())), copy=False)
