@@ -1,6 +1,6 @@
 """Time the published score against CellSegmentationEvaluator, and check that the 14 metrics agree.
 
-pip install CellSegmentationEvaluator==1.5.19 scikit-learn==1.7.2
+pip install CellSegmentationEvaluator==1.5.19 scikit-learn==1.7.2 matplotlib
 python benchmarks/published_score.py
 """
 

@@ -2,17 +2,19 @@
 
     python training/fit_quality.py DATA_FOLDER src/cellweave/quality/judges.npz
 
-DATA_FOLDER is the one that train.py takes. No file named test_* is opened, and no segmentation model is run.
+DATA_FOLDER is the one that train.py takes. No file named test_* is opened. The built-in model
+supplies some of the mistakes to learn from, but never a right answer.
 """
 
 import argparse
 
 import numpy as np
 import torch
-from quality_data import LEVELS, real, simulated, spoiled_examples
+from quality_data import LEVELS, real, segmented_examples, simulated, spoiled_examples
 from torch import nn
 from torch.nn import functional
 
+from cellweave.models.model import load_model
 from cellweave.quality.reference import THRESHOLDS
 
 BATCH = 256
@@ -70,8 +72,8 @@ def fit_judges(examples, epochs, out):
     torch.manual_seed(0)
     objects, probes = zip(*examples, strict=True)
     judges = {
-        "objects": fit(objects, 64, len(THRESHOLDS) + 5, object_loss, epochs),
-        "probes": fit(filter(None, probes), 48, 1, probe_loss, epochs // 2),
+        "objects": fit(objects, 96, len(THRESHOLDS) + 5, object_loss, epochs),
+        "probes": fit(filter(None, probes), 64, 1, probe_loss, epochs // 2),
     }
     np.savez_compressed(
         out, **{name: w.half().numpy() for name, w in nn.ModuleDict(judges).state_dict().items()}
@@ -83,6 +85,7 @@ def main():
     parser.add_argument("data")
     parser.add_argument("out")
     parser.add_argument("--specimens", type=int, default=650)
+    parser.add_argument("--segmented", type=int, default=600)
     parser.add_argument("--epochs", type=int, default=16)
     options = parser.parse_args()
     examples = []
@@ -90,6 +93,10 @@ def main():
         examples += spoiled_examples(real(options.data, seed), 5, seed)
     for seed in range(options.specimens):
         examples += spoiled_examples(simulated(seed), 6, seed)
+    model = load_model()
+    for seed in range(1000, 1000 + options.segmented):
+        for cases in [simulated(seed)] + [real(options.data, seed)] * (seed % 40 == 0):
+            examples += 2 * list(segmented_examples(cases, model, seed))
     fit_judges(examples, options.epochs, options.out)
 
 

@@ -76,9 +76,7 @@ def test_the_paper_method_keeps_the_threshold_that_scores_best(data, tmp_path):
     assert accuracy(data.cells, result.cells).ap50 > 0.5
     assert_array_equal(np.unique(result.cells), np.unique(result.nuclei))
     assert "published score" in (tmp_path / "out/report.html").read_text()
-    assert (
-        cellweave.score(data.image, tmp_path / "out", nucleus=0, membrane=1)["quality"] == details["quality"]
-    )
+    assert cellweave.score(data.image, tmp_path / "out")["quality"] == details["quality"]
     rims = tifffile.imread(tmp_path / "out/cells_boundaries.ome.tif")
     for plane, rim in zip(result.cells, rims, strict=True):
         assert_array_equal(rim == 1, (plane == 1) & ~binary_erosion(plane == 1, border_value=1))
@@ -87,7 +85,10 @@ def test_the_paper_method_keeps_the_threshold_that_scores_best(data, tmp_path):
 def test_compose_chooses_by_the_image_if_it_has_one(data):
     views = (data.cells,) * 3
     alone = cellweave.compose(*views, method="paper")
-    assert alone.run["details"][0]["jaccard"] == 0.1 and alone.nuclei is None
+    fixed = cellweave.compose(*views, method="paper", jaccard=0)
+    assert accuracy(data.cells, alone.cells).mean_ap > accuracy(data.cells, fixed.cells).mean_ap
+    assert len(alone.run["details"][0]["support_by_jaccard"]) == 8 and alone.nuclei is None
+    assert cellweave.compose(data.cells, method="paper").run["details"][0]["jaccard"] == 0.1
     options = {
         "image": data.image,
         "nucleus": 0,
@@ -176,7 +177,7 @@ def test_a_calibrated_model_prefers_true_cells(cli, data, tmp_path):
         ("segment IMAGE --membrane 1 --out OUT --method paper --choose-by published", "cells and nuclei"),
         ("segment IMAGE --membrane 1 --out OUT --crop 0,-1,0,-1,0,-1", "within 0:24,0:72,0:72"),
         ("segment IMAGE --membrane 1 --out OUT --downsample 1,1.5,2", "whole numbers"),
-        ("compose --xy CELLS --out OUT --method paper --jaccard 0,0.1", "--image"),
+        ("compose --xy CELLS --out OUT --method paper --choose-by published", "--image"),
         ("compare IMAGE --out OUT", "--nucleus"),
         ("compare IMAGE CELLS --out OUT --noise 0.1", "--model or --method"),
         ("compare IMAGE --membrane 1 --out OUT --variant colour=red", "NAME=VALUE"),

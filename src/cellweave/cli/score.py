@@ -42,6 +42,7 @@ def score(
         typer.Option(metavar="GAP,PIECE", help="Of the published score: its least areas, in pixels."),
     ] = None,
     workers: options.Workers = None,
+    memory: options.Memory = None,
     as_json: options.Json = False,
 ) -> None:
     """Say how good labels from any tool are, with or without a truth."""

@@ -149,7 +149,7 @@ def _fragments(
     `yz` has its last two axes swapped.
     """
     numbers = {(0, 0, 0): 0}
-    voxels, last_region, visits = [0], [0], [(0, 0)]
+    voxels, last_region, visits = [0], [np.int64(0)], [(0, np.int64(0))]
     depth, rows, columns = xy.shape
     for z in range(depth):
         for y in range(rows):
@@ -170,7 +170,7 @@ def _fragments(
                 fragment = numbers.setdefault((along_z[region], along_y[side], other_side), len(voxels))
                 if fragment == len(voxels):
                     voxels.append(0)
-                    last_region.append(0)
+                    last_region.append(np.int64(0))
                 voxels[fragment] += x - start
                 if last_region[fragment] != region:
                     last_region[fragment] = region

@@ -20,4 +20,5 @@ def _write_boundaries(path: Path) -> None:
     stack = open_labels(path.with_name(path.name.replace("_boundaries", "")))
     volumes = (read_labels(stack.at(time)) for time in range(stack.n_times))
     rims = np.stack([labels - interior(labels, (1, 2)) for labels in volumes])
-    write_ome_tiff(path, *((rims, "TZYX") if len(rims) > 1 else (rims[0], "ZYX")), stack.voxel_size)
+    rims = rims if len(rims) > 1 else rims[0]
+    write_ome_tiff(path, rims, "TZYX"[-rims.ndim :], stack.voxel_size)

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cellweave.io.images import open_image
+from cellweave.lazy import Lazy
 from cellweave.stack import Source, Stack
 
 
 def derived(
     stack: Stack,
-    read: Callable[[int], np.ndarray],
+    read: Callable[[int], np.ndarray | Lazy],
     shape: Sequence[int] | None = None,
     voxel_size: Sequence[float] | None = None,
     dtype: type | None = None,
@@ -21,7 +22,7 @@ def derived(
         "CZYX",
         (len(stack.channels), *(shape or stack.shape)),
         np.dtype(dtype or stack.dtype),
-        lambda key: read(key[0].start)[None, *key[1:]],
+        lambda key: read(key[0].start)[key[1:]][None],
         stack.voxel_size,
         stack.channels,
     )

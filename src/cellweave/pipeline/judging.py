@@ -55,7 +55,7 @@ def check_grid(image: Stack, labels: Stack) -> None:
 
 def open_candidate(cells: ImageLike, nuclei: ImageLike = None) -> dict[str, Stack]:
     """Open "cells", "nuclei" or both, in that order. Either may be a result folder."""
-    given = dict(result_labels(Path(cells))) if is_result(cells) else {"cells": cells}
+    given: dict[str, ImageLike] = dict(result_labels(Path(cells))) if is_result(cells) else {"cells": cells}
     if nuclei is not None:
         given["nuclei"] = result_labels(Path(nuclei)).get("nuclei", nuclei) if is_result(nuclei) else nuclei
     volumes = {name: open_labels(source) for name, source in given.items() if source is not None}
@@ -98,8 +98,11 @@ def channel_names(stack: Stack, roles: Mapping[str, list[int]]) -> dict[str, lis
 
 def count_objects(labels: np.ndarray, spacing: tuple[float, float, float]) -> dict[str, Any]:
     """Return the count and the median volume, which belong beside any score."""
-    voxels = sizes(renumber(labels)[0])[1:]
-    solid = len(voxels) and len(labels) > 1
+    return describe_sizes(sizes(renumber(labels)[0])[1:], len(labels), spacing)
+
+
+def describe_sizes(voxels: np.ndarray, depth: int, spacing: tuple[float, float, float]) -> dict[str, Any]:
+    solid = len(voxels) and depth > 1
     return {
         "objects": len(voxels),
         "median_volume_um3": float(np.median(voxels) * np.prod(spacing)) if solid else None,

@@ -10,6 +10,7 @@ from cellweave.composition.paper import MIN_SLICES, Composed, Composer
 from cellweave.composition.support import support
 from cellweave.errors import InputError
 from cellweave.io.score_models import ScoreModelLike, read_score_model
+from cellweave.labels.counts import sizes
 from cellweave.models.finding import view_masks
 from cellweave.models.model import Model
 from cellweave.models.scene import Scene
@@ -22,13 +23,14 @@ from cellweave.quality.published import ScoreModel
 from cellweave.quality.score import quality
 from cellweave.report.quality import threshold_section
 from cellweave.stack import Stack
+from cellweave.threads import in_threads
 
 METHODS = ("consensus", "paper")
 THRESHOLDS = [number / 10 for number in range(8)]
 FALLBACK = 0.1
 
-Masks = Sequence[np.ndarray | None]
-"""The 2D masks of the XY, XZ and YZ views, then those of the XY view's nuclei."""
+Masks = Sequence[Any]
+"""The 2D masks of the XY, XZ and YZ views, then those of the XY view's nuclei. Some may be None."""
 Chosen = tuple[dict[str, Objects], Found]
 """The objects by kind, and the details and report section on the choice of threshold."""
 Scorer = Callable[[Composed], dict[str, float | None]]
@@ -155,30 +157,31 @@ def image_scorer(
 def compose_best(
     masks: Masks, kind: str, options: PaperOptions, scorer: Scorer | None, advance: Advance
 ) -> Chosen:
-    """Compose at each threshold and keep the best result; of equals, that of the lowest threshold."""
-    xy, xz, yz, nuclei = masks
-    assert xy is not None
-    composer = Composer(xy, xz, yz, nuclei)
-    thresholds = options.thresholds or (THRESHOLDS if scorer else [FALLBACK])
-    key = "quality" if options.choose_by == "quality" else "published_exponent"
+    """Compose at each threshold and keep the best result; of equals, that of the lowest threshold.
+
+    Without a `scorer`, the best is the one that the side views' masks support most.
+    """
+    composer, thresholds = Composer(*masks), options.thresholds or THRESHOLDS
+    rule = options.choose_by if scorer else "support"
     rows: list[dict[str, Any]] = []
-    best, threshold, highest = None, thresholds[0] if len(thresholds) == 1 else FALLBACK, -np.inf
-    for tried in thresholds:
-        composed = composer.compose(tried, options.min_slices)
-        rows.append({"jaccard": tried, "objects": composed.count, **(scorer(composed) if scorer else {})})
-        merit = rows[-1].get(key) if composed.count else None
-        if len(thresholds) == 1 or (merit is not None and merit > highest):
-            best, threshold, highest = composed, tried, merit or 0
+
+    def attempt(threshold: float) -> None:
+        composed = composer.compose(threshold, options.min_slices)
+        scores = scorer(composed) if scorer else {"support": _overall_support(composed, composer)}
+        rows.append({"jaccard": threshold, "objects": composed.count, **scores})
         advance(len(rows) / len(thresholds))
-    if len(options.thresholds) == 1:
-        reason = "as given"
-    elif not scorer:
-        reason = "the default, as there is no --image to score others by"
+
+    in_threads(attempt, thresholds)
+    rows.sort(key=lambda row: row["jaccard"])
+    key, name = ("published_exponent", "published score") if rule == "published" else (rule, rule)
+    if len(thresholds) == 1:
+        threshold, reason = thresholds[0], "as given"
+    elif scored := [row for row in rows if row["objects"] and row[key] is not None]:
+        threshold, reason = max(scored, key=lambda row: row[key])["jaccard"], f"which has the highest {name}"
     else:
-        name = {"quality": "quality", "published": "published score"}[options.choose_by]
-        reason = f"which has the highest {name}" if best else f"the default, as none has a {name}"
+        threshold, reason = FALLBACK, f"the default, as none has a {name} to choose by"
     say(f"Jaccard threshold {threshold:g}, {reason}.")
-    best = best or composer.compose(threshold, options.min_slices)
+    best = composer.compose(threshold, options.min_slices)
     confidence = support(best.cells, composer.views)
     objects = {kind: Objects(best.cells, confidence, best.removed)}
     if best.nuclei is not None:
@@ -189,3 +192,11 @@ def compose_best(
     return objects, Found(
         details={"jaccard": threshold, **scores}, sections=[threshold_section(rows, threshold, reason)]
     )
+
+
+def _overall_support(composed: Composed, composer: Composer) -> float | None:
+    """Return the side views' support, averaged over the XY masks' voxels. Those in no cell count as 0."""
+    xy, *sides = composer.views
+    if not sides or not composed.count:
+        return None
+    return float(support(composed.cells, sides) @ sizes(composed.cells) / xy.area.sum())

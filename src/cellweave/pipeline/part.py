@@ -3,13 +3,17 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from cellweave.composition.blocks import common, extent, within
 from cellweave.errors import InputError
+from cellweave.lazy import Lazy
 from cellweave.pipeline.derived import derived
 from cellweave.pipeline.finish import Found
 from cellweave.pipeline.numbers import Numbers, parse_whole
+from cellweave.result import Labels
 from cellweave.stack import Region, Stack
 
 Crop = str | Sequence[slice] | None
@@ -50,35 +54,46 @@ class Part:
 
     def of(self, stack: Stack) -> Stack:
         """Return this part of a volume."""
-        starts = [
-            np.arange(0, span.stop - span.start, k) for span, k in zip(self.box, self.factors, strict=True)
-        ]
+        shape = tuple(
+            -(-(span.stop - span.start) // k) for span, k in zip(self.box, self.factors, strict=True)
+        )
 
-        def read(number: int) -> np.ndarray:
-            volume = stack.read(number, self.box)
+        def read(number: int, region: Region) -> np.ndarray:
+            window = tuple(
+                slice(box.start + span.start * k, min(box.start + span.stop * k, box.stop))
+                for box, span, k in zip(self.box, region, self.factors, strict=True)
+            )
+            volume = stack.read(number, window)
             for axis in np.flatnonzero(np.array(self.factors) > 1):
-                volume = np.maximum.reduceat(volume, starts[axis], axis)
+                volume = np.maximum.reduceat(volume, range(0, volume.shape[axis], self.factors[axis]), axis)
             return volume
 
-        return derived(stack, read, list(map(len, starts)), np.multiply(stack.spacing, self.factors).tolist())
+        spacing = np.multiply(stack.spacing, self.factors).tolist()
+        return derived(stack, lambda number: Lazy(shape, stack.dtype, partial(read, number)), shape, spacing)
+
+    def _enlarge(self, labels: Labels, region: Region) -> np.ndarray:
+        """Return a region of the image's grid, from labels of this part."""
+        out, part = np.zeros(extent(region), labels.dtype), common(region, self.box)
+        if all(extent(part)):
+            spans = zip(within(part, self.box), self.factors, strict=True)
+            rows = [np.arange(span.start, span.stop) // k for span, k in spans]
+            coarse = labels[tuple(slice(at[0], at[-1] + 1) for at in rows)]
+            out[within(part, region)] = coarse[np.ix_(*(at - at[0] for at in rows))]
+        return out
 
     def _restore(self, found: Found) -> Found:
-        def enlarged(labels: np.ndarray | None) -> np.ndarray | None:
+        def enlarged(labels: Labels) -> Labels:
             if labels is None:
                 return None
-            whole = np.zeros(self.shape, labels.dtype)
-            rows = (
-                np.arange(span.stop - span.start) // k for span, k in zip(self.box, self.factors, strict=True)
-            )
-            whole[self.box] = labels[np.ix_(*rows)]
-            return whole
+            whole = Lazy(self.shape, labels.dtype, partial(self._enlarge, labels))
+            return whole if isinstance(labels, Lazy) else whole[:]
 
         columns, objects = dict(found.columns), found.nuclei if found.cells is None else found.cells
         if self.is_cropped and objects is not None:
             cut = np.zeros(int(objects.max()) + 1, bool)
             for axis, span in enumerate(self.box):
                 for face, inside in ((0, span.start > 0), (-1, span.stop < self.shape[axis])):
-                    cut[objects.take(face, axis)] |= inside
+                    cut[objects[*[slice(None)] * axis, face]] |= inside
             columns["touches_crop"] = cut[1:]
         return replace(found, cells=enlarged(found.cells), nuclei=enlarged(found.nuclei), columns=columns)
 

@@ -1,27 +1,37 @@
 """`cellweave.score`: how good some labels are."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, read_labels
+from cellweave.io.results import is_result, read_run
 from cellweave.io.score_models import ScoreModelLike, read_score_model
+from cellweave.memory import Memory
 from cellweave.pipeline.judging import (
     GUESSED,
     channel_names,
     count_objects,
+    describe_sizes,
     evaluator_for,
     given_roles,
     open_candidate,
     open_judged,
 )
+from cellweave.pipeline.large_scores import BlockScorer, score_need
 from cellweave.pipeline.numbers import Numbers, parse_whole
+from cellweave.pipeline.resources import Resources
 from cellweave.pipeline.roles import Channels, read_scene
 from cellweave.progress import step
-from cellweave.quality.reference import accuracy
+from cellweave.quality.rays import ROLES
+from cellweave.quality.reference import accuracy, accuracy_of
 from cellweave.quality.roles import guess_roles
 from cellweave.quality.score import quality
+from cellweave.stack import Region, Stack
 from cellweave.threads import limit_threads
 
 
@@ -41,6 +51,7 @@ def score(
     score_model: ScoreModelLike = "tissue",
     foreground_areas: Numbers = None,
     workers: int | None = None,
+    memory: Memory = None,
 ) -> dict[str, Any]:
     """Score labels from any tool by their image and, if there is one, against a reference.
 
@@ -52,7 +63,7 @@ def score(
     reference : path or array, optional
         True labels of the cells or, without cells, of the nuclei.
     nucleus, membrane, cytoplasm : channel or channels, optional
-        As in `segment`. By default, the channels that explain the labels best.
+        As in `segment`. By default a result folder's own, or else those that explain the labels best.
     voxel_size, axes, scene : optional
         As in `open_image`. A voxel size that the image lacks is taken from the labels.
     time : int, optional
@@ -61,6 +72,8 @@ def score(
         The model of the published score.
     foreground_areas : (int, int), optional
         For the published score: the smallest gap and the smallest piece of foreground, in pixels.
+    memory : str or int, optional
+        As in `segment`. What does not fit is judged in blocks, without the published score.
 
     Returns
     -------
@@ -71,33 +84,63 @@ def score(
     truth = {} if reference is None else {"reference": next(iter(open_candidate(reference).values()))}
     stack = open_judged(image, [*volumes.values(), *truth.values()], voxel_size, axes, scene, time)
     roles = given_roles(stack, nucleus, membrane, cytoplasm)
+    if not roles and is_result(cells):
+        run = read_run(Path(cells))
+        if run["input"] and run["input"]["channels"] == list(stack.channels):
+            roles = {
+                role: [stack.channels.index(name) for name in run["settings"][role]]
+                for role in ROLES
+                if role in run["settings"]
+            }
     model = read_score_model(score_model)
     areas = parse_whole(foreground_areas, "--foreground-areas", 0, 10**9, "5000,1000")
-    labels = {name: read_labels(volume.at(stack.time)) for name, volume in (volumes | truth).items()}
-    record: dict[str, Any] = {"published": None, "reference": None, "notes": []}
-    with limit_threads(workers), step("Scoring"):
-        kind = next(iter(volumes))
-        if roles and "nucleus" not in roles and kind == "nuclei":
-            raise InputError("Nuclei are judged by their own stain. Name it with --nucleus.")
-        used = roles or guess_roles(map(stack.read, range(len(stack.channels))), labels[kind], stack.spacing)
-        if not roles:
-            record["notes"].append(GUESSED)
-        elif kind == "nuclei" or list(roles) == ["nucleus"]:
-            used, kind = {"nucleus": roles["nucleus"]}, list(volumes)[-1]
-            if len(volumes) == 2:
-                record["notes"].append("Without --membrane or --cytoplasm, quality is that of the nuclei.")
-        judged = quality(read_scene(stack, used).channels, labels[kind], stack.spacing)
+    first = next(iter(volumes))
+    if roles and "nucleus" not in roles and first == "nuclei":
+        raise InputError("Nuclei are judged by their own stain. Name it with --nucleus.")
+    kind, used, notes = first, roles, [] if roles else [GUESSED]
+    if roles and (kind == "nuclei" or list(roles) == ["nucleus"]):
+        used, kind = {"nucleus": roles["nucleus"]}, list(volumes)[-1]
         if len(volumes) == 2:
-            evaluator = evaluator_for(stack, roles, (areas[0], areas[1]) if areas else None)
-            record["published"] = asdict(model.score(evaluator.metrics(labels["cells"], labels["nuclei"])))
+            notes.append("Without --membrane or --cytoplasm, quality is that of the nuclei.")
+    opened = {name: volume.at(stack.time) for name, volume in (volumes | truth).items()}
+    published = compared = None
+    resources = Resources([stack, *opened.values()], memory=memory, workers=workers)
+    with resources, limit_threads(workers), step("Scoring"):
+        if resources.fits(score_need(stack, stack.shape)):
+            labels = {name: read_labels(volume) for name, volume in opened.items()}
+            used = used or _guess_roles(stack, labels[kind])
+            judged = quality(read_scene(stack, used).channels, labels[kind], stack.spacing)
+            objects = count_objects(labels[kind], stack.spacing)
+            compared = accuracy(labels["reference"], labels[first]) if truth else None
+            if len(volumes) == 2:
+                evaluator = evaluator_for(stack, roles, (areas[0], areas[1]) if areas else None)
+                published = asdict(model.score(evaluator.metrics(labels["cells"], labels["nuclei"])))
+            else:
+                notes.append("The published score needs both --cells and --nuclei.")
         else:
-            record["notes"].append("The published score needs both --cells and --nuclei.")
-        if truth:
-            record["reference"] = asdict(accuracy(labels["reference"], labels[next(iter(volumes))]))
+            blocks = BlockScorer.plan(stack, resources)
+            counts = blocks.counts(opened[kind])
+            fullest = blocks.regions[counts.index(max(counts))]
+            used = used or _guess_roles(stack, read_labels(opened[kind], fullest), fullest)
+            judged = blocks.quality(opened[kind], used, counts)
+            ids, _, voxels = blocks.overlaps(opened[kind], opened[kind])
+            objects = describe_sizes(voxels[ids > 0], stack.shape[0], stack.spacing)
+            compared = accuracy_of(blocks.overlaps(opened["reference"], opened[first])) if truth else None
+            notes.append(
+                f"Quality is the mean over the {len(counts) - counts.count(0)} of {len(counts)} blocks that "
+                "hold labels. The published score needs the whole image in memory: raise --memory for it."
+            )
     return {
         "quality": judged.score,
         "lost": judged.lost,
         "channels": channel_names(stack, used),
-        **count_objects(labels[kind], stack.spacing),
-        **record,
+        **objects,
+        "published": published,
+        "reference": compared and asdict(compared),
+        "notes": notes,
     }
+
+
+def _guess_roles(stack: Stack, labels: np.ndarray, region: Region = ()) -> dict[str, list[int]]:
+    channels = (stack.read(number, region) for number in range(len(stack.channels)))
+    return guess_roles(channels, labels, stack.spacing)

@@ -74,8 +74,8 @@ class Evaluator:
         if len(self.channels) <= 3:
             notes.append("The published score is meant for many channels and cell types; this image has few.")
         voxels = sizes(cells)[1:]
-        count, masked, tissue = len(voxels), int(voxels.sum()), np.count_nonzero(self.foreground)
-        covered = np.count_nonzero(cells[self.foreground])
+        count, masked, tissue = len(voxels), int(voxels.sum()), int(np.count_nonzero(self.foreground))
+        covered = int(np.count_nonzero(cells[self.foreground]))
         values: list[float | None] = [
             100 * count / (self.voxel_volume * cells.size),
             covered / tissue if tissue else None,

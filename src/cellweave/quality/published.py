@@ -53,7 +53,7 @@ class ScoreModel:
     def project(self, metrics: np.ndarray) -> tuple[float, float, float]:
         """Return the exponent and the two components."""
         components = self.components @ ((metrics - self.scaler_mean) / self.scaler_scale)
-        return float(self.explained_variance_ratio @ components), *components.tolist()
+        return float(self.explained_variance_ratio @ components), float(components[0]), float(components[1])
 
     def score(self, metrics: Metrics) -> Published:
         """Return the score, or the reason that there is none."""

@@ -16,8 +16,10 @@ from cellweave.resample import resample
 ROLES = ("nucleus", "membrane", "cytoplasm")
 
 _ALONG_CHORD = np.linspace(0.04, 0.85, 10, dtype=np.float32)
-_ACROSS_BORDER = np.float32([-0.45, -0.3, -0.2, -0.12, -0.06, 0, 0.06, 0.12, 0.2, 0.3, 0.45, 0.65, 0.9, 1.25])
-_AROUND_PROBE = np.float32([0, 0.15, 0.3, 0.5, 0.7, 0.9, 1.1, 1.4, 1.7, 2.1, 2.6])
+_ACROSS_BORDER = np.array(
+    [-0.45, -0.3, -0.2, -0.12, -0.06, 0, 0.06, 0.12, 0.2, 0.3, 0.45, 0.65, 0.9, 1.25], "f4"
+)
+_AROUND_PROBE = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.9, 1.1, 1.4, 1.7, 2.1, 2.6], "f4")
 _SHARPNESS = 14  # the image is blurred by this fraction of a typical radius
 _LEAST_RADIUS = 2.5  # pixels
 _CANDIDATES = 100_000  # places among which probes are chosen
@@ -98,7 +100,8 @@ def place_probes(layout: Layout, soft: Mapping[str, np.ndarray], count: int) -> 
     places = places[layout.labels[*(places * shape).astype(int).T] == 0]
     if not len(places):
         return places, np.zeros(0)
-    light = sum(np.minimum(image[*(places * image.shape).astype(int).T], 1) ** 4 for image in soft.values())
+    levels = [image[*(places * image.shape).astype(int).T] for image in soft.values()]
+    light = np.sum(np.minimum(levels, 1) ** 4, axis=0)
     appeal = 0.4 + 0.6 * light / max(np.mean(light), 1e-6)
     order = np.argsort(appeal, kind="stable")
     total = appeal[order].cumsum()
@@ -176,7 +179,7 @@ def _spread_voxels(labels: np.ndarray, voxels: np.ndarray, slot: np.ndarray, cou
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
-def _label_at(labels: np.ndarray, start: np.ndarray, stride: np.ndarray, distance: float) -> int:
+def _label_at(labels: np.ndarray, start: np.ndarray, stride: np.ndarray, distance: float) -> np.int64:
     """Return -1 beyond the volume."""
     z, y, x = (
         start[0] + distance * stride[0],
@@ -185,11 +188,11 @@ def _label_at(labels: np.ndarray, start: np.ndarray, stride: np.ndarray, distanc
     )
     if 0 <= z < labels.shape[0] and 0 <= y < labels.shape[1] and 0 <= x < labels.shape[2]:
         return np.int64(labels[int(z), int(y), int(x)])
-    return -1
+    return np.int64(-1)
 
 
 @numba.njit(cache=True, nogil=True)
-def _leave(labels: np.ndarray, start: np.ndarray, stride: np.ndarray, sign: float, own: int) -> float:
+def _leave(labels: np.ndarray, start: np.ndarray, stride: np.ndarray, sign: float, own: np.int64) -> float:
     """Return the distance at which a ray has just left its label."""
     step = 0.8 / max(abs(stride[0]), abs(stride[1]), abs(stride[2]))
     distance = step

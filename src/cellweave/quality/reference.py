@@ -44,7 +44,12 @@ class Accuracy:
 
 def accuracy(truth: np.ndarray, labels: np.ndarray) -> Accuracy:
     """Compare labels with the truth. Both may have any ids. With no object in either, AP is 0."""
-    true, found, shared, true_size, found_size = _shared_voxels(truth, labels)
+    return accuracy_of(overlaps(truth, labels))
+
+
+def accuracy_of(counts: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Accuracy:
+    """Return the `accuracy` that follows from the `overlaps` of the truth and some labels."""
+    true, found, shared, true_size, found_size = _shared_voxels(*counts)
     n_true, n_found = len(true_size), len(found_size)
     iou = shared / (true_size[true] + found_size[found] - shared)
     rows = []
@@ -70,15 +75,14 @@ def accuracy(truth: np.ndarray, labels: np.ndarray) -> Accuracy:
 
 def best_ious(truth: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return the best IoU with a true object for each id that `labels` uses, in ascending order."""
-    true, found, shared, true_size, found_size = _shared_voxels(truth, labels)
+    true, found, shared, true_size, found_size = _shared_voxels(*overlaps(truth, labels))
     best = np.zeros(len(found_size))
     np.maximum.at(best, found, shared / (true_size[true] + found_size[found] - shared))
     return best
 
 
-def _shared_voxels(truth: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
+def _shared_voxels(in_truth: np.ndarray, in_labels: np.ndarray, voxels: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return the overlapping pairs of objects, their shared voxels, and the sizes of each side's objects."""
-    in_truth, in_labels, voxels = overlaps(truth, labels)
     both = (in_truth > 0) & (in_labels > 0)
     numbers, sizes = [], []
     for ids in (in_truth, in_labels):

@@ -1,7 +1,7 @@
 """Our `quality`: the mean average precision that the image itself suggests for some labels.
 
 Two small judges read rays (see `rays`). One says how well each object is likely to match a true one, and the
-other how likely an uncovered place is to lie in a missed object. Neither knows any segmentation model.
+other how likely an uncovered place is to lie in a missed object. They see only the image and the labels.
 """
 
 import functools
