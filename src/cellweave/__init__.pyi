@@ -2,6 +2,7 @@ from . import study as study
 from .errors import InputError as InputError
 from .io.images import open_image as open_image
 from .io.results import read_result as read_result
+from .models.adapters.protocol import PlaneModel as PlaneModel
 from .pipeline.calibrate import calibrate as calibrate
 from .pipeline.compare import compare as compare
 from .pipeline.compose import compose as compose
@@ -10,8 +11,11 @@ from .pipeline.export import export as export
 from .pipeline.info import info as info
 from .pipeline.isolate import isolate as isolate
 from .pipeline.measure import measure as measure
+from .pipeline.planes import planes as planes
 from .pipeline.score import score as score
 from .pipeline.segment import segment as segment
+from .pipeline.segmenter import list_models as list_models
 from .pipeline.train import train as train
 from .result import Result as Result
+from .review_app.server import review as review
 from .stack import Stack as Stack

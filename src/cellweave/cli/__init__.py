@@ -16,6 +16,8 @@ from cellweave.cli.export import export
 from cellweave.cli.info import info
 from cellweave.cli.isolate import isolate
 from cellweave.cli.measure import measure
+from cellweave.cli.models import models, planes
+from cellweave.cli.review import review
 from cellweave.cli.score import calibrate, compare, score
 from cellweave.cli.segment import segment
 from cellweave.cli.train import train
@@ -26,12 +28,15 @@ COMMANDS: list[Callable[..., None]] = [
     info,
     segment,
     compose,
+    planes,
+    models,
     isolate,
     score,
     compare,
     calibrate,
     measure,
     export,
+    review,
     train,
 ]
 

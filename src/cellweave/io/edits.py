@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import os
+import threading
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -27,14 +28,14 @@ class EditLog:
     def __init__(self, folder: Path, run: Mapping[str, Any]) -> None:
         self.path, self.history = folder / FILE, History()
         self._header = {"format": FORMAT, "result": [run["finished"], run["objects"]]}
-        self._length = 0
+        self._length, self._reading = 0, threading.Lock()
         self.catch_up()
 
     def catch_up(self) -> None:
         """Take in the lines that were added since the last call."""
         if not self.path.exists():
             return
-        with self.path.open("rb") as file:
+        with self._reading, self.path.open("rb") as file:
             file.seek(self._length)
             # A line without its end was cut off by a crash, and so was never shown as saved.
             for line in filter(lambda line: line.endswith(b"\n"), file):
@@ -52,14 +53,9 @@ class EditLog:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Keep other writers out of this block, which starts with their entries taken in."""
-        try:
-            with FileLock(self.path.with_name(".edits.lock")):
-                self.catch_up()
-                yield
-        except OSError as error:
-            raise InputError(
-                f"Could not save to {self.path}: {error.strerror}. Check for room and permission to write."
-            ) from error
+        with saving(self.path), FileLock(self.path.with_name(".edits.lock")):
+            self.catch_up()
+            yield
 
     def append(self, entry: Entry) -> None:
         """Add an entry, inside `writing`. It is on the disk when this returns."""
@@ -78,6 +74,17 @@ class EditLog:
             raise InputError(f"{self.path} is in format {record['format']}, not {FORMAT}. Upgrade cellweave.")
         elif record["result"] != self._header["result"]:
             raise InputError(f"{self.path} holds the edits of another result. Move it out of the folder.")
+
+
+@contextmanager
+def saving(path: Path) -> Iterator[None]:
+    """Report a failure to write `path` inside this block as something that the user can mend."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Could not save {path}: {error.strerror}. Check for room and permission."
+        ) from error
 
 
 def _encode(entry: Entry) -> dict[str, Any]:

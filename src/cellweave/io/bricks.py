@@ -1,0 +1,62 @@
+"""Reading small parts of a large image again and again, without decoding it each time."""
+
+import itertools
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from cachetools import LRUCache
+
+from cellweave.stack import Region, Stack
+
+# A brick should hold little besides the pieces that a file is compressed in: chunks, or strips of a plane.
+_CHUNKED, _PLANAR = (16, 256, 256), (4, 1024, 1024)
+
+
+@dataclass
+class _Brick:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    voxels: np.ndarray | None = None
+
+
+class Bricks:
+    """Keeps the latest bricks of any stacks, up to `budget` bytes. Threads may share it."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self._bricks: LRUCache = LRUCache(budget, getsizeof=lambda entry: entry[1])
+        self._lock = threading.Lock()
+
+    def read(self, stack: Stack, channel: int, region: Region) -> np.ndarray:
+        """Return a ZYX region of a stack. Its three slices may have steps."""
+        wanted = [range(side)[part] for part, side in zip(region, stack.shape, strict=True)]
+        sides = _CHUNKED if "Zarr" in stack.source.format else _PLANAR
+        out = np.empty([len(along) for along in wanted], stack.dtype)
+        for pieces in itertools.product(*map(_pieces, wanted, sides)):
+            corner, within, place = zip(*pieces, strict=True)
+            out[place] = self._brick(stack, channel, corner, sides)[within]
+        return out
+
+    def _brick(self, stack: Stack, channel: int, corner: Sequence[int], sides: Sequence[int]) -> np.ndarray:
+        key = stack.source.path, stack.time, channel, corner
+        size = np.minimum(sides, np.subtract(stack.shape, corner))
+        with self._lock:
+            brick, _ = self._bricks.setdefault(key, (_Brick(), int(size.prod()) * stack.dtype.itemsize))
+        with brick.lock:
+            if brick.voxels is None:
+                brick.voxels = stack.read(channel, tuple(map(slice, corner, corner + size)))
+            return brick.voxels
+
+
+def _pieces(wanted: range, side: int) -> list[tuple[int, slice, slice]]:
+    """For each brick along one axis: its start, the wanted voxels in it, and their place in the output."""
+    pieces, done = [], 0
+    while done < len(wanted):
+        start = wanted[done] // side * side
+        here = range(wanted[done], min(start + side, wanted.stop), wanted.step)
+        pieces.append(
+            (start, slice(here.start - start, here.stop - start, here.step), slice(done, done + len(here)))
+        )
+        done += len(here)
+    return pieces

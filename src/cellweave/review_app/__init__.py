@@ -1,0 +1,1 @@
+"""The review app: HTTP and static files."""

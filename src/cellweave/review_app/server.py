@@ -1,0 +1,120 @@
+"""`cellweave.review`: a local server for one result or study."""
+
+import contextlib
+import secrets
+import socket
+import threading
+import webbrowser
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+
+import uvicorn
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import FileResponse, Response
+from starlette.staticfiles import StaticFiles
+
+from cellweave.errors import InputError
+from cellweave.io.images import ImageLike
+from cellweave.io.results import Folder, is_result
+from cellweave.pipeline.editing import warm_up
+from cellweave.pipeline.reviewed import Reviewed
+from cellweave.progress import step
+from cellweave.review_app.guard import Guard
+from cellweave.review_app.replies import refusal
+from cellweave.review_app.result_api import result_routes
+from cellweave.review_app.study_api import study_routes
+from cellweave.study.database import FILE as STUDY_FILE
+from cellweave.study.evaluation import open_finished
+
+_STATIC = Path(__file__).with_name("static")
+
+
+def review(
+    folder: Folder,
+    *,
+    image: ImageLike = None,
+    port: int = 0,
+    browser: bool = True,
+    announce: Callable[[str], object] = print,
+) -> None:
+    """Serve the review app for a result or a study until Ctrl-C. Every edit is saved as it is made.
+
+    Parameters
+    ----------
+    folder : path
+    image : path or array, optional
+        A result's image, if it is not where the result recorded it.
+    port : int
+        On 127.0.0.1. By default, any free one.
+    browser : bool
+        Open the app in the default browser.
+    announce : callable
+        Is given the app's address.
+    """
+    folder, result = Path(folder), None
+    if is_result(folder):
+        result = Reviewed(folder, image)
+        app = _app(result_routes(result), "result.html")
+    elif not (folder / STUDY_FILE).is_file():
+        raise InputError(f"{folder} is neither a result nor a study. Give the folder that --out named.")
+    elif image is not None:
+        raise InputError("A study keeps its own pictures. Leave out --image.")
+    else:
+        app = _app(study_routes(open_finished(folder)), "study.html")
+    token = secrets.token_urlsafe(18)
+    config = uvicorn.Config(
+        Guard(app, token), log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=3
+    )
+    with _listen(port) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
+        # Its own thread gives the server its own event loop, which a notebook needs.
+        server = uvicorn.Server(config)
+        serving = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        serving.start()
+        with contextlib.suppress(KeyboardInterrupt):
+            announce(address)
+            if browser:
+                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            if result:
+                warm_up(result)
+            while serving.is_alive():
+                serving.join(0.5)  # on Windows, a wait without end cannot be interrupted
+        server.should_exit = True
+        serving.join()
+    if result and result.log.path.exists():
+        with step("Updating the report"):
+            result.update_report()
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"Cannot listen on port {port} ({error}). Leave out --port, or choose another."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or small replies wait 40 ms
+    return listener
+
+
+def _app(routes: APIRouter, page: str) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.include_router(routes, prefix="/api")
+    app.get("/")(lambda: FileResponse(_STATIC / page))
+    app.get("/plotly.js")(lambda: FileResponse(str(files("plotly") / "package_data" / "plotly.min.js")))
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    for kind in (InputError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+    return app
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return refusal(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
+    if isinstance(error, HTTPException):
+        return refusal(error.status_code, error.detail)
+    return refusal(400, str(error))

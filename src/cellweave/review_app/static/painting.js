@@ -1,0 +1,91 @@
+// Turning arrays into pixels.
+
+import { AMBER, el } from "./common.js";
+
+/** Label colours. None is near amber, which marks the chosen cell. */
+export const PALETTE = [
+  [86, 180, 233], [120, 220, 140], [240, 130, 200], [160, 140, 255], [70, 215, 205], [255, 125, 125],
+  [175, 225, 90], [110, 150, 255], [215, 130, 255], [130, 225, 255], [60, 190, 120], [255, 160, 190], [190, 190, 255],
+];
+export const colourOf = (label) => (label * 5) % PALETTE.length;
+const PARTNER = [80, 240, 255], WHITE = [255, 255, 255];
+const pixel = ([r, g, b], opacity) => r | (g << 8) | (b << 16) | (Math.round(255 * opacity) << 24);
+
+/** Returns a canvas with a pixel per voxel. Each layer has values, low, high, a colour and perhaps a gamma. */
+export function blend(layers, width, height) {
+  const image = new ImageData(width, height), bytes = image.data;
+  new Uint32Array(bytes.buffer).fill(pixel([0, 0, 0], 1));
+  for (const { values, low, high, colour: [r, g, b], gamma = 1 } of layers) {
+    const curve = Float32Array.from({ length: 1024 }, (_, level) => (level / 1023) ** gamma);
+    const scale = 1023 / (high - low || 1);
+    for (let i = 0; i < values.length; i++) {
+      const level = (values[i] - low) * scale, share = curve[level < 0 ? 0 : level > 1023 ? 1023 : level | 0];
+      bytes[4 * i] += share * r;
+      bytes[4 * i + 1] += share * g;
+      bytes[4 * i + 2] += share * b;
+    }
+  }
+  return toCanvas(image);
+}
+
+function toCanvas(image) {
+  const canvas = el("canvas", { width: image.width, height: image.height });
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  return canvas;
+}
+
+/**
+ * Returns a canvas with outlines that are a screen pixel thin at any zoom.
+ * `columns` and `rows` give each screen pixel's place in `labels`, or -1.
+ */
+export function outline({ labels, nuclei, width }, columns, rows, { chosen, partner, hovered, fill, opacity, thin }) {
+  const image = new ImageData(columns.length, rows.length), out = new Uint32Array(image.data.buffer);
+  const style = (label) => {
+    if (label === chosen) return [pixel(AMBER, 1), pixel(AMBER, fill + 0.08), 2 * thin];
+    if (label === partner) return [pixel(PARTNER, 1), pixel(PARTNER, fill + 0.1), 2 * thin];
+    const colour = PALETTE[colourOf(label)], lit = label === hovered;
+    return [pixel(colour, lit ? 1 : opacity), pixel(colour, fill + (lit ? 0.2 : 0)), thin];
+  };
+  const styles = new Map(), nuclear = pixel(WHITE, 0.55);
+  const lastX = columns.length - 1, lastY = rows.length - 1;
+  let known = 0, edge, inside, reach, up, down;
+  for (let y = 0; y <= lastY; y++) {
+    if (rows[y] < 0) continue;
+    const row = rows[y] * width;
+    known = 0;
+    for (let x = 0; x <= lastX; x++) {
+      const column = columns[x], label = column < 0 ? 0 : labels[row + column];
+      if (!label) continue;
+      if (label !== known) {
+        if (!styles.has(label)) styles.set(label, style(label));
+        [edge, inside, reach] = styles.get((known = label));
+        up = rows[Math.max(y - reach, 0)];
+        down = rows[Math.min(y + reach, lastY)];
+      }
+      const left = columns[Math.max(x - reach, 0)], right = columns[Math.min(x + reach, lastX)];
+      const differs = (values, own) =>
+        left < 0 || right < 0 || up < 0 || down < 0 || values[row + left] !== own || values[row + right] !== own ||
+        values[up * width + column] !== own || values[down * width + column] !== own;
+      out[y * columns.length + x] = differs(labels, label) ? edge
+        : nuclei && (label === chosen || label === partner) && nuclei[row + column] && differs(nuclei, 1) ? nuclear : inside;
+    }
+  }
+  return toCanvas(image);
+}
+
+/** Sizes a canvas for the screen, and returns its context, cleared, in CSS pixels. */
+export function prepare(canvas) {
+  const ratio = Math.min(devicePixelRatio, 2), context = canvas.getContext("2d");
+  canvas.width = Math.max(1, Math.round(canvas.clientWidth * ratio));
+  canvas.height = Math.max(1, Math.round(canvas.clientHeight * ratio));
+  context.scale(ratio, ratio);
+  return [context, ratio];
+}
+
+/** Shows a round length of at most `most` pixels. */
+export function setScaleBar(bar, pixelsPerUnit, most, unit) {
+  const power = 10 ** Math.floor(Math.log10(most / pixelsPerUnit));
+  const length = [5, 2, 1].map((k) => k * power).find((value) => value * pixelsPerUnit <= most * 1.001);
+  bar.textContent = `${+length.toPrecision(1)} ${unit}`;
+  bar.style.width = `${length * pixelsPerUnit}px`;
+}
