@@ -3,6 +3,7 @@ from .errors import InputError as InputError
 from .io.images import open_image as open_image
 from .io.results import read_result as read_result
 from .models.adapters.protocol import PlaneModel as PlaneModel
+from .pipeline.batch import batch as batch
 from .pipeline.calibrate import calibrate as calibrate
 from .pipeline.compare import compare as compare
 from .pipeline.compose import compose as compose
@@ -16,6 +17,7 @@ from .pipeline.score import score as score
 from .pipeline.segment import segment as segment
 from .pipeline.segmenter import list_models as list_models
 from .pipeline.train import train as train
+from .progress import watch_progress as watch_progress
 from .result import Result as Result
 from .review_app.server import review as review
 from .stack import Stack as Stack

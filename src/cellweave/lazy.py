@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +14,9 @@ from cellweave.stack import Region, Stack
 CHUNK = (16, 256, 256)
 """The chunks of the Zarr stores that we write."""
 TILE_VOXELS = 2**23
+
+MapTasks = Callable[[Callable[[Any], Any], Sequence[Any], Callable[[float], None]], list[Any]]
+"""Calls a function on each item, perhaps in other processes, and tells a callback the share that is done."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +78,12 @@ class Lazy:
         return max(self[tile].max() for tile in tiles(self.shape))
 
 
+def planes(volume: Any) -> Iterator[np.ndarray]:
+    """Yield the YX planes of a ZYX or TZYX array, which is read a few at a time."""
+    for slab in tiles(volume.shape, 4 * TILE_VOXELS, (1, *volume.shape[-2:])):
+        yield from volume[slab].reshape(-1, *volume.shape[-2:])
+
+
 def grid(shape: Sequence[int], sides: Sequence[int]) -> list[Region]:
     """Cut an array into boxes with these sides, or less at its far ends, in C order."""
     spans = [
@@ -91,3 +100,12 @@ def tiles(shape: Sequence[int], voxels: int = 0, unit: Sequence[int] = CHUNK) ->
         times = max((voxels or TILE_VOXELS) // math.prod(sides), 1)
         sides[axis] = max(min(sides[axis] * times, shape[axis]), 1)
     return grid(shape, [1] * (len(shape) - 3) + sides)
+
+
+def in_turn(work: Callable[[Any], Any], items: Sequence[Any], advance: Callable[[float], None]) -> list[Any]:
+    """The `MapTasks` of a single process."""
+    outcomes = []
+    for item in items:
+        outcomes.append(work(item))
+        advance(len(outcomes) / len(items))
+    return outcomes

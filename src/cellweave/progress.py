@@ -11,7 +11,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 Advance = Callable[[float], None]
 """Takes the share of a step that is done, from 0 to 1."""
 
+_LOG_EVERY = 15  # seconds
+
 _console: ContextVar[Console | None] = ContextVar("console", default=None)
+_watcher: ContextVar[Callable[[str, float], None]] = ContextVar("watcher", default=lambda title, done: None)
 
 
 @contextmanager
@@ -22,6 +25,26 @@ def show_progress() -> Iterator[None]:
         yield
     finally:
         _console.reset(token)
+
+
+@contextmanager
+def hide_progress() -> Iterator[None]:
+    """Print nothing inside this block."""
+    token = _console.set(None)
+    try:
+        yield
+    finally:
+        _console.reset(token)
+
+
+@contextmanager
+def watch_progress(watcher: Callable[[str, float], None]) -> Iterator[None]:
+    """Call `watcher(step, share done)` inside this block, from any thread. What it raises stops the work."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 def say(message: str) -> None:
@@ -36,9 +59,20 @@ def step(title: str, seconds: dict[str, float] | None = None) -> Iterator[Advanc
 
     Yields the callback that moves the bar. Until that is called, the bar pulses.
     """
-    console = _console.get()
+    console, watcher = _console.get(), _watcher.get()
+    watcher(title, 0)
     columns = TextColumn("{task.description:<28}", markup=False), BarColumn(), TaskProgressColumn()
-    start = time.perf_counter()
+    start = logged = time.perf_counter()
+
+    def advance(done: float) -> None:
+        nonlocal logged
+        watcher(title, done)
+        bar.update(task, total=1, completed=done)
+        # In a log file a bar shows only once it is full.
+        if console and not console.is_terminal and time.perf_counter() > logged + _LOG_EVERY:
+            logged = time.perf_counter()
+            console.print(f"{title}: {done:.0%} after {logged - start:,.0f} s")
+
     with Progress(
         *columns,
         TimeElapsedColumn(),
@@ -48,7 +82,7 @@ def step(title: str, seconds: dict[str, float] | None = None) -> Iterator[Advanc
         refresh_per_second=4,
     ) as bar:
         task = bar.add_task(title, total=None)
-        yield lambda done: bar.update(task, total=1, completed=done)
+        yield advance
         bar.update(task, total=1, completed=1)
     if seconds is not None:
         seconds[title] = seconds.get(title, 0.0) + time.perf_counter() - start

@@ -3,7 +3,8 @@ import os
 import pytest
 
 from cellweave import InputError
-from cellweave.pipeline.many import Failure, run_each
+from cellweave.pipeline.many import run_each
+from cellweave.pipeline.pool import Failure, Pool
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -15,7 +16,8 @@ def test_an_item_fails_alone(workers):
             os._exit(1)
         return 12 // (number - 2)
 
-    outcomes = dict(run_each(work, range(1, 7), workers))
+    with Pool(workers) as pool:
+        outcomes = dict(run_each(work, range(1, 7), pool))
     assert outcomes.pop(1) == Failure("bad file")
     assert ("died" if workers > 1 else "ZeroDivisionError") in outcomes.pop(2).message
     assert outcomes == {3: 12, 4: 6, 5: 4, 6: 3}

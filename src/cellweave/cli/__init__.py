@@ -10,13 +10,14 @@ from typing import Annotated, Any
 import typer
 
 from cellweave.cli import study
+from cellweave.cli.batch import batch
 from cellweave.cli.compose import compose
 from cellweave.cli.demo import demo
 from cellweave.cli.export import export
 from cellweave.cli.info import info
 from cellweave.cli.isolate import isolate
 from cellweave.cli.measure import measure
-from cellweave.cli.models import models, planes
+from cellweave.cli.other_models import models, planes
 from cellweave.cli.review import review
 from cellweave.cli.score import calibrate, compare, score
 from cellweave.cli.segment import segment
@@ -31,6 +32,7 @@ COMMANDS: list[Callable[..., None]] = [
     planes,
     models,
     isolate,
+    batch,
     score,
     compare,
     calibrate,

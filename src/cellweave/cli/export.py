@@ -23,6 +23,7 @@ def export(
     ] = 0.0,
     image: Annotated[Path | None, typer.Option(help="For ome-zarr: the image, if it has moved.")] = None,
     voxel_size: options.VoxelSize = None,
+    memory: options.Memory = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a result for Blender, napari, scanpy, Fiji or QuPath."""
@@ -34,6 +35,7 @@ def export(
         voxel_size=voxel_size,
         smooth=smooth,
         reduce=reduce,
+        memory=memory,
         overwrite=overwrite,
     )
     typer.echo("\n".join(map(str, paths)))

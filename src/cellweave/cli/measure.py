@@ -17,6 +17,8 @@ def measure(
     voxel_size: options.VoxelSize = None,
     axes: options.Axes = None,
     scene: options.Scene = None,
+    memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Measure size, shape, neighbours and intensities of any labels."""
@@ -28,6 +30,8 @@ def measure(
         axes=axes,
         scene=scene,
         out=out,
+        memory=memory,
+        scheduler=scheduler,
         overwrite=overwrite,
     )
     typer.echo(f"Measured {result.summary()}: {out / 'cells.csv'}")

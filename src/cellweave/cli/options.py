@@ -17,3 +17,14 @@ Membrane = Annotated[str | None, typer.Option(metavar="CH,..", help="Channels th
 Cytoplasm = Annotated[str | None, typer.Option(metavar="CH,..", help="Channels that fill the cells.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Threads to use. All cores by default.")]
 Model = Annotated[str, typer.Option(metavar="NAME", help="'builtin', or the path of a saved model.")]
+Memory = Annotated[
+    str | None, typer.Option(metavar="4GB", help="The most memory to use. 60% of the machine's by default.")
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+Block = Annotated[
+    str | None, typer.Option(metavar="Z,Y,X", help="Work in blocks of this many voxels. Chosen by default.")
+]
+Drop = Annotated[
+    str | None,
+    typer.Option(metavar="FLAG,..", help="Remove no_nucleus, several_nuclei, stray_nucleus, touches_border."),
+]

@@ -29,6 +29,7 @@ def run(
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="Processes. Default: one per core.")
     ] = None,
+    scheduler: options.Scheduler = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Allow other settings or fewer stacks.")
     ] = False,
@@ -46,6 +47,7 @@ def run(
         min_size=min_size,
         per_group=per_group,
         workers=workers,
+        scheduler=scheduler,
         overwrite=overwrite,
     )
     typer.echo(f"{len(study.stacks()):,} stacks segmented. Outline the projections in {out / 'to-outline'}")

@@ -16,7 +16,8 @@ from cellweave.io.formats import open_path
 from cellweave.io.headers import Scene, check_size
 from cellweave.io.units import parse_voxel_size
 from cellweave.labels.dtypes import label_dtype
-from cellweave.stack import Source, Stack
+from cellweave.lazy import Lazy
+from cellweave.stack import Region, Source, Stack
 
 ImageLike = Any
 """A path, a Stack, or a NumPy, Dask, Zarr or xarray array."""
@@ -81,10 +82,10 @@ def open_labels(labels: ImageLike, *, voxel_size: VoxelSizeLike = None) -> Stack
     return stack
 
 
-def read_labels(labels: ImageLike) -> np.ndarray:
-    """Return a label volume, or a time point of one, as ZYX uint16 (uint32 if needed) with its ids kept."""
+def read_labels(labels: ImageLike, region: Region = ()) -> np.ndarray:
+    """Return one time point of labels, or a region of it, as ZYX uint16 or uint32, with its ids kept."""
     stack = open_labels(labels)
-    volume = stack.read()
+    volume = stack.read(0, region)
     low, top = volume.min(), volume.max()
     if low < 0 or int(top) >= 2**32 or (volume.dtype.kind == "f" and (volume != np.rint(volume)).any()):
         raise InputError(
@@ -92,6 +93,12 @@ def read_labels(labels: ImageLike) -> np.ndarray:
             "Labels are whole numbers from 0, the background, to 4,294,967,295."
         )
     return volume.astype(label_dtype(int(top)), copy=False)
+
+
+def lazy_labels(stack: Stack) -> Lazy:
+    """Return one time point of labels, to be read and checked by slices."""
+    dtype = np.dtype(np.uint16 if stack.dtype.itemsize <= 2 else np.uint32)
+    return Lazy(stack.shape, dtype, lambda region: read_labels(stack, region).astype(dtype, copy=False))
 
 
 def _open_source(image: ImageLike, scene: Scene) -> Source:

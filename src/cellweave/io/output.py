@@ -38,11 +38,16 @@ def check_folder(out: Path, replaceable: Replaceable, overwrite: bool, inputs: I
 
 
 @contextmanager
-def whole_folder(out: Path, replaceable: Replaceable, overwrite: bool) -> Iterator[Path]:
-    """Yield a hidden folder to fill, which becomes `out` in one rename if the block succeeds."""
+def whole_folder(
+    out: Path, replaceable: Replaceable, overwrite: bool, scratch: Path | None = None
+) -> Iterator[Path]:
+    """Yield a hidden folder to fill, which becomes `out` in one rename if the block succeeds.
+
+    It lies beside `out`, or in a `scratch` folder on the same file system.
+    """
     check_folder(out, replaceable, overwrite)
     target = out.resolve()
-    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
+    partial = (scratch or target.parent) / f".{target.name}.{uuid.uuid4().hex[:8]}.partial"
     old = partial.with_suffix(".old")
     try:
         partial.mkdir(parents=True)
@@ -74,8 +79,18 @@ def check_file(path: Path, read: Callable[[Path], object], kind: str, overwrite:
         raise InputError(f"{path} exists. Choose another --out, or add --overwrite to replace it.")
 
 
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write, which becomes `path` if the block succeeds."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def write_file(path: Path, content: bytes) -> None:
     """Save a file whole or not at all."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    with whole_file(path) as partial:
+        partial.write_bytes(content)

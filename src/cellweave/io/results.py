@@ -18,7 +18,7 @@ from cellweave.io.images import ImageLike, open_image, open_labels, read_labels
 from cellweave.io.output import check_folder, whole_folder
 from cellweave.io.tables import read_table, write_table
 from cellweave.io.tiff import write_ome_tiff
-from cellweave.lazy import Lazy
+from cellweave.lazy import Lazy, MapTasks, in_turn
 from cellweave.result import Labels, Result
 from cellweave.stack import Stack
 
@@ -41,11 +41,32 @@ def check_output(out: Folder | None, *, overwrite: bool = False, inputs: Iterabl
         check_folder(Path(out), _result_files, overwrite, paths)
 
 
-def write_result(result: Result, out: Folder, *, overwrite: bool = False, files: Writers) -> None:
-    """Save a result, with further `files` such as its report, whole or not at all."""
-    with whole_folder(Path(out), _result_files, overwrite) as folder:
-        for name, labels in result.volumes.items():
-            write_ome_tiff(folder / f"{name}.ome.tif", labels, "TZYX"[-labels.ndim :], result.voxel_size)
+def write_result(
+    result: Result,
+    out: Folder,
+    *,
+    overwrite: bool = False,
+    files: Writers,
+    run: MapTasks = in_turn,
+    scratch: Path | None = None,
+    progress: Callable[[float], None] = lambda done: None,
+) -> None:
+    """Save a result, with further `files` such as its report, whole or not at all.
+
+    Lazy labels are saved as OME-Zarr, by tasks that `run` runs.
+    """
+    with whole_folder(Path(out), _result_files, overwrite, scratch) as folder:
+        for number, (name, labels) in enumerate(result.volumes.items()):
+            if isinstance(labels, Lazy):
+                from cellweave.io.export.ome_zarr import write_labels  # Zarr is slow to import
+
+                def advance(done: float, number: int = number) -> None:
+                    progress((number + done) / len(result.volumes))
+
+                stack = open_labels(labels, voxel_size=result.voxel_size)
+                write_labels(folder / f"{name}.ome.zarr", name, stack, advance, inside=False, run=run)
+            else:
+                write_ome_tiff(folder / f"{name}.ome.tif", labels, "TZYX"[-labels.ndim :], result.voxel_size)
         write_table(folder / "cells.csv", result.table)
         write_table(folder / "contacts.csv", result.contacts)
         for name, write in files.items():
@@ -61,9 +82,14 @@ def read_result(folder: Folder) -> Result:
     """
     folder = Path(folder)
     run = read_run(folder)
-    volumes = {name: _read_volumes(stack) for name, stack in result_labels(folder).items()}
+    volumes = result_volumes(folder)
     table, contacts = result_tables(folder)
     return Result(volumes.get("cells"), volumes.get("nuclei"), table, contacts, run, folder)
+
+
+def result_volumes(folder: Path) -> dict[str, Labels]:
+    """Return the labels of `read_result`, by name."""
+    return {name: _read_volumes(stack) for name, stack in result_labels(folder).items()}
 
 
 def is_result(source: object) -> bool:

@@ -1,11 +1,12 @@
 """Lists of images: a folder with a subfolder per group, or a sample sheet."""
 
+import glob
 import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -59,6 +60,37 @@ def read_samples(source: Path, stains: Sequence[str] = ()) -> list[Sample]:
         samples = list(_from_folder(source) if source.is_dir() else _from_sheet(source, stains))
     if not samples:
         raise InputError(f"{source} lists no images. Give a folder with a subfolder per group, or a sheet.")
+    return _distinct(samples)
+
+
+def find_samples(sources: Sequence[Path], stains: Sequence[str] = ()) -> list[Sample]:
+    """List the images of one folder or sheet, or else those that paths and patterns name."""
+    if (
+        len(sources) == 1
+        and sources[0].exists()
+        and not (is_zarr(sources[0]) or _ENDING.search(sources[0].name))
+    ):
+        return read_samples(sources[0], stains)
+    found: set[Path] = set()
+    for source in sources:
+        matches = [source] if source.exists() else glob.glob(str(source.expanduser()), recursive=True)  # noqa: PTH207
+        if not matches:
+            raise InputError(f"Nothing matches {source}. Give images, a folder of them, or a sample sheet.")
+        found |= {Path(os.path.abspath(path)) for path in matches}  # noqa: PTH100
+    top = Path(os.path.commonpath([path.parent for path in found]))
+    return _distinct(list(_named(top, list(found))))
+
+
+def with_defaults(sample: Sample, options: dict[str, Any]) -> Sample:
+    """Return a sample with the options of the whole run, where its sheet gives none."""
+    merged = options | sample.options
+    if options.get("voxel_size") is not None and "voxel_size" in sample.options:
+        default = parse_voxel_size(options["voxel_size"], UNKNOWN_SIZE)
+        merged["voxel_size"] = parse_voxel_size(sample.options["voxel_size"], default)
+    return replace(sample, options=merged)
+
+
+def _distinct(samples: list[Sample]) -> list[Sample]:
     seen: dict[str, Sample] = {}
     for sample in samples:
         if (twin := seen.setdefault(_key(sample.name), sample)) is not sample:
@@ -111,6 +143,10 @@ def _from_folder(source: Path) -> Iterator[Sample]:
     paths = image_files(source)
     for folder in subfolders(source):
         paths += [folder] if is_zarr(folder) else image_files(folder) + subfolders(folder)
+    return _named(source, paths)
+
+
+def _named(source: Path, paths: list[Path]) -> Iterator[Sample]:
     for path in sorted(paths, key=lambda path: natural_key(path.as_posix())):
         name = _ENDING.sub("", path.relative_to(source).as_posix())
         yield Sample(name, path.absolute(), UNGROUPED if path.parent == source else path.parent.name)

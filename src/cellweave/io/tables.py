@@ -1,6 +1,7 @@
 """CSV files."""
 
 import csv
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -18,12 +19,19 @@ def read_table(path: Path) -> pd.DataFrame:
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """Write a CSV file with ten significant digits, in which no text can be taken for a formula."""
+    write_tables(path, list(table.columns), [table])
+
+
+def write_tables(path: Path, columns: list[str], tables: Iterable[pd.DataFrame]) -> None:
+    """Write tables one after another, as `write_table` does. Columns that one lacks stay empty."""
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(_as_text, table.columns))
-        for start in range(0, len(table), _ROWS_AT_ONCE):
-            part = table.iloc[start : start + _ROWS_AT_ONCE]
-            writer.writerows(zip(*(_cells(column) for _, column in part.items()), strict=True))
+        writer.writerow(map(_as_text, columns))
+        for table in tables:
+            for start in range(0, len(table), _ROWS_AT_ONCE):
+                part = table.iloc[start : start + _ROWS_AT_ONCE]
+                part = part if list(part.columns) == columns else part.reindex(columns=columns)
+                writer.writerows(zip(*(_cells(column) for _, column in part.items()), strict=True))
 
 
 def _cells(column: pd.Series) -> list[str] | list[object]:

@@ -14,8 +14,10 @@ import numpy as np
 import tifffile
 
 from cellweave.errors import damaged
+from cellweave.io.frames import Position, gather
 from cellweave.io.headers import BEST_COMPRESSION, Scene, check_size, choose_scene
 from cellweave.io.units import to_um
+from cellweave.lazy import Lazy, planes
 from cellweave.stack import UNKNOWN_SIZE, Region, Source, VoxelSize
 
 _MOST_PLANES = 10**7
@@ -37,7 +39,7 @@ def open_tiff(path: Path, scene: Scene) -> Source:
 
 
 def write_ome_tiff(
-    path: Path, array: np.ndarray, axes: str, voxel_size: VoxelSize, channels: Sequence[str] = ()
+    path: Path, array: np.ndarray | Lazy, axes: str, voxel_size: VoxelSize, channels: Sequence[str] = ()
 ) -> None:
     """Write an array that tifffile can read back with no extra codec."""
     metadata: dict[str, Any] = {"axes": axes}
@@ -48,9 +50,11 @@ def write_ome_tiff(
         metadata["Channel"] = {"Name": list(channels)}
     tifffile.imwrite(
         path,
-        array,
+        planes(array) if isinstance(array, Lazy) else array,
+        shape=array.shape,
+        dtype=array.dtype,
         ome=True,
-        bigtiff=array.nbytes > 2**31,
+        bigtiff=math.prod(array.shape) * array.dtype.itemsize > 2**31,
         photometric="minisblack",
         compression="zlib",
         compressionargs={"level": 1},
@@ -166,7 +170,26 @@ def _read(path: Path, number: int, options: dict[str, Any], key: Region) -> np.n
         series = tif.series[number]
         if key == tuple(slice(0, length) for length in series.shape):
             return series.asarray()
+        if series.dataoffset is not None:
+            return _read_plain(path, series, series.dtype.newbyteorder(tif.byteorder), key)
         import zarr  # slow to import, and not needed for a whole file
 
         with series.aszarr(level=0) as store:
             return np.asarray(zarr.open_array(store, mode="r")[key])
+
+
+def _read_plain(path: Path, series: tifffile.TiffPageSeries, dtype: np.dtype, key: Region) -> np.ndarray:
+    """Read only the rows wanted of an uncompressed file, where one strip is often a whole plane."""
+    outer = series.axes.rindex("Y") if "Y" in series.axes else 0
+    rows, row_shape = key[outer], series.shape[outer + 1 :]
+    with path.open("rb") as file:
+
+        def read_rows(at: Position, part: Region) -> np.ndarray:
+            first = np.ravel_multi_index((*at.values(), rows.start), series.shape[: outer + 1])
+            file.seek(series.dataoffset + int(first) * math.prod(row_shape) * dtype.itemsize)
+            values = np.empty((rows.stop - rows.start, *row_shape), dtype)
+            if file.readinto(values) < values.nbytes:
+                raise damaged(path, "some of its planes are missing")
+            return values[:, *part[1:]]
+
+        return gather(read_rows, "0123456789"[:outer], key, series.dtype)

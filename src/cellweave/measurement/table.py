@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cellweave.errors import InputError
+from cellweave.lazy import Lazy, MapTasks, in_turn, tiles
 from cellweave.measurement.sums import Sums, add_up
+from cellweave.measurement.tiles import add_up_tile, merge
 from cellweave.stack import Stack, VoxelSize
 
 Columns = dict[str, np.ndarray]
@@ -20,6 +22,7 @@ def measure_labels(
     voxel_size: VoxelSize,
     stack: Stack | None = None,
     progress: Callable[[float], None] = lambda done: None,
+    run: MapTasks = in_turn,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Measure every cell or, without cells, every nucleus.
 
@@ -31,6 +34,8 @@ def measure_labels(
         In micrometres. Values that depend on a size that is None are NaN.
     stack : Stack, optional
         Gives the intensities.
+    run : callable, optional
+        Runs the tiles in which `Lazy` labels are measured.
 
     Returns
     -------
@@ -47,8 +52,11 @@ def measure_labels(
                 f"The labels have shape {labels.shape} but the {name} {other.shape}. Give both on one grid."
             )
     spacing = np.array(voxel_size, float)
-    channels = [partial(_read_planes, stack, i) for i in range(len(stack.channels))] if stack else []
-    sums = add_up(labels, inner, spacing, channels, progress)
+    images = [Lazy.of(stack, number) for number in range(len(stack.channels))] if stack else []
+    if isinstance(labels, Lazy):
+        sums = merge(run(partial(add_up_tile, labels, inner, spacing, images), tiles(labels.shape), progress))
+    else:
+        sums = add_up(labels, inner, spacing, [image.__getitem__ for image in images], progress)
     flat = labels.shape[0] == 1
     voxels = sums.moments[:, 0]
     columns = {"label": sums.labels, "volume_um3": voxels * spacing.prod()}
@@ -77,10 +85,6 @@ def measure_labels(
 def unique_names(channels: Sequence[str]) -> list[str]:
     """Return channel names as columns spell them: a repeated name gets its channel's number."""
     return [f"{name}#{i}" if channels.count(name) > 1 else name for i, name in enumerate(channels)]
-
-
-def _read_planes(stack: Stack, channel: int, planes: slice) -> np.ndarray:
-    return stack.read(channel, (planes,))
 
 
 def _by_axis(pattern: str, values: np.ndarray) -> Columns:

@@ -1,7 +1,7 @@
 """Handing a result to other tools."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,15 +9,20 @@ import numpy as np
 
 from cellweave.errors import InputError
 from cellweave.io.export import imagej, meshes, ome_zarr, outlines, single_cell
-from cellweave.io.images import ImageLike, VoxelSizeLike, open_labels, read_labels
+from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_labels, read_labels
 from cellweave.io.output import check_folder, whole_folder
 from cellweave.io.results import Folder, is_result, open_input, read_result
 from cellweave.io.units import parse_voxel_size
+from cellweave.labels.counts import box_slices
+from cellweave.lazy import CHUNK, Lazy, planes
 from cellweave.measurement.colours import colour_objects
-from cellweave.measurement.meshes import mesh_objects
+from cellweave.measurement.meshes import Mesh, mesh_mask, mesh_objects
 from cellweave.measurement.outlines import outline_objects
 from cellweave.measurement.simplify import simplify
+from cellweave.memory import Memory
 from cellweave.pipeline.finish import Found, finish, time_points
+from cellweave.pipeline.large import labels_need
+from cellweave.pipeline.resources import Resources
 from cellweave.progress import Advance, say, step
 from cellweave.result import Result
 from cellweave.stack import complete_size
@@ -38,6 +43,7 @@ def export(
     voxel_size: VoxelSizeLike = None,
     smooth: int = 0,
     reduce: float = 0.0,
+    memory: Memory = None,
     overwrite: bool = False,
 ) -> list[Path]:
     """Write a result in another tool's format, into a new folder. Returns what that folder holds.
@@ -56,13 +62,15 @@ def export(
         For meshes: rounds of smoothing.
     reduce : float
         For meshes: the share of the triangles to remove.
+    memory : str or int, optional
+        As in `segment`. Labels in OME-Zarr, and others that do not fit, are read a part at a time.
     """
     to = to.lower()
     _check_options(to, smooth, reduce, image)
     source = result.folder if isinstance(result, Result) else result
     folder = _folder(out, source, to)
     check_folder(folder, _exported_files, overwrite, [image, None if is_result(source) else source])
-    result = _load(result, voxel_size)
+    result = _load(result, voxel_size, memory)
     stack = open_input(result.run, image) if to == "ome-zarr" else None
     if stack and (stack.n_times, *stack.shape) != (result.n_times, *result.objects.shape[-3:]):
         raise InputError(
@@ -124,11 +132,12 @@ def _exported_files(folder: Path) -> list[str]:
         return []
 
 
-def _load(source: Result | ImageLike, voxel_size: VoxelSizeLike) -> Result:
+def _load(source: Result | ImageLike, voxel_size: VoxelSizeLike, memory: Memory) -> Result:
     if not isinstance(source, Result) and not is_result(source):
         labels = open_labels(source, voxel_size=voxel_size)
         say(labels.describe())
-        found = (Found(read_labels(at)) for at in time_points(labels))
+        load = read_labels if Resources([labels], memory=memory).fits(labels_need(labels)) else lazy_labels
+        found = (Found(load(at)) for at in time_points(labels))
         return finish(found, command="export", voxel_size=labels.voxel_size, keep_ids=True)
     result = source if isinstance(source, Result) else read_result(source)
     if voxel_size is None:
@@ -152,7 +161,7 @@ def _write_meshes(
     spacing = complete_size(series.voxel_size, "This result")
 
     def items(result: Result, colours: dict[int, int], time: int) -> meshes.Items:
-        for i, mesh in enumerate(mesh_objects(result.volumes[name], spacing)):
+        for i, mesh in enumerate(_mesh_all(result, name, spacing)):
             yield f"{_NOUNS[name]}_{mesh.label}", simplify(mesh, smooth, reduce), colours.get(mesh.label, 0)
             advance((time + i / max(len(colours), 1)) / series.n_times)
 
@@ -160,6 +169,22 @@ def _write_meshes(
         colours, palette = _colours(series.at(time))
         stem = folder / (f"{name}-t{time}" if series.n_times > 1 else name)
         meshes.WRITERS[to](stem, items(series.at(time), colours, time), palette)
+
+
+def _mesh_all(result: Result, name: str, spacing: Sequence[float]) -> Iterator[Mesh]:
+    labels, table = result.volumes[name], result.table
+    if not isinstance(labels, Lazy):
+        yield from mesh_objects(labels, spacing)
+        return
+    # Objects that start in the same chunk are read together.
+    bounds = table[[f"{axis}_{end}" for end in ("start", "stop") for axis in "zyx"]].to_numpy(int)
+    for rows in table.groupby(list((bounds[:, :3] // CHUNK).T)).indices.values():
+        corner = bounds[rows, :3].min(axis=0)
+        block = labels[tuple(map(slice, corner, bounds[rows, 3:].max(axis=0)))]
+        for label, box in zip(table["label"].to_numpy()[rows].tolist(), bounds[rows], strict=True):
+            mask = block[box_slices(box - np.tile(corner, 2))] == label
+            if mask.any():  # a cell may have no nucleus
+                yield mesh_mask(mask, spacing, box[:3], label)
 
 
 def _write_labels(
@@ -183,7 +208,7 @@ def _outlines(series: Result, name: str, advance: Advance) -> Iterator[outlines.
         colours, palette = _colours(series.at(time))
         rgb = np.rint(255 * palette).astype(int).tolist()
         volume = series.at(time).volumes[name]
-        for z, plane in enumerate(volume):
+        for z, plane in enumerate(planes(volume)):
             for label, polygons in outline_objects(plane).items():
                 colour = tuple(rgb[colours.get(label, 0)])
                 yield outlines.Outline(f"{_NOUNS[name]}_{label}", label, time, z, colour, polygons)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,22 +14,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellweave.io.results import FORMAT, Folder, Writers, describe_input, write_result
+from cellweave.io.results import FORMAT, Folder, Writers, describe_input, result_volumes, write_result
 from cellweave.labels.dtypes import label_dtype
+from cellweave.lazy import Lazy, in_turn
 from cellweave.measurement.table import measure_labels
+from cellweave.pipeline.resources import Resources
 from cellweave.progress import say, step
 from cellweave.report.page import Section
 from cellweave.report.result import Stains, write_report
-from cellweave.result import Result
-from cellweave.stack import UNKNOWN_SIZE, Stack, VoxelSize
+from cellweave.result import Labels, Result
+from cellweave.stack import UNKNOWN_SIZE, Region, Stack, VoxelSize
 
 
 @dataclass(frozen=True)
 class Found:
     """What a method found in one volume: `cells`, `nuclei` or both, as ZYX labels."""
 
-    cells: np.ndarray | None = None
-    nuclei: np.ndarray | None = None
+    cells: Labels = None
+    nuclei: Labels = None
     columns: Mapping[str, np.ndarray | pd.Series] = field(default_factory=dict)
     """More columns of the table: arrays with label i's value at i - 1, or Series indexed by label.
 
@@ -63,6 +66,7 @@ def finish(
     out: Folder | None = None,
     overwrite: bool = False,
     files: Writers | None = None,
+    resources: Resources | None = None,
 ) -> Result:
     """Measure labels and, if `out` is given, save them as a result folder with its report.
 
@@ -81,7 +85,10 @@ def finish(
         By default the ids of a time series go on from one time point to the next, so none looks like a track.
     files : mapping, optional
         More files for the folder.
+    resources : Resources, optional
+        Its workers measure and save labels that are `Lazy`.
     """
+    run_tasks = resources.pool.map if resources else in_turn
     voxel_size = voxel_size or (stack.voxel_size if stack else UNKNOWN_SIZE)
     seconds = {} if seconds is None else seconds
     volumes, tables = [], []
@@ -89,14 +96,19 @@ def finish(
         with step("Measuring", seconds) as advance:
             pixels = stack and stack.at(stack.time + time)
             table, contacts = measure_labels(
-                volume.cells, volume.nuclei, voxel_size=voxel_size, stack=pixels, progress=advance
+                volume.cells,
+                volume.nuclei,
+                voxel_size=voxel_size,
+                stack=pixels,
+                progress=advance,
+                run=run_tasks,
             )
         volumes.append(volume)
         tables.append((_with_columns(table, volume.columns), contacts))
     tops = [int(table["label"].to_numpy().max(initial=0)) for table, _ in tables]
     offsets = [0] * len(tops) if keep_ids else np.cumsum([0, *tops[:-1]]).tolist()
-    cells = _join_labels([volume.cells for volume in volumes], offsets)
-    nuclei = _join_labels([volume.nuclei for volume in volumes], offsets)
+    cells = _join_labels([volume.cells for volume in volumes], offsets, tops)
+    nuclei = _join_labels([volume.nuclei for volume in volumes], offsets, tops)
     table, contacts = (_join_tables(parts, offsets) for parts in zip(*tables, strict=True))
     removed: Counter[str] = Counter()
     for volume in volumes:
@@ -122,8 +134,20 @@ def finish(
             for section in volume.sections
         ]
         report = {"report.html": lambda path: write_report(path, result, stack, stains, sections)}
-        with step("Saving"):
-            write_result(result, out, overwrite=overwrite, files={**report, **(files or {})})
+        if resources:
+            resources.check_inputs()
+        with step("Saving") as advance:
+            write_result(
+                result,
+                out,
+                overwrite=overwrite,
+                files={**report, **(files or {})},
+                run=run_tasks,
+                scratch=resources.scratch if resources else None,
+                progress=advance,
+            )
+        if isinstance(result.objects, Lazy):  # what they read from so far is about to go
+            result = replace(result, **result_volumes(Path(out)))
     return result
 
 
@@ -140,9 +164,16 @@ def _with_columns(table: pd.DataFrame, columns: Mapping[str, np.ndarray | pd.Ser
     return table[first + [name for name in table if name not in first]]
 
 
-def _join_labels(volumes: list[Any], offsets: list[int]) -> np.ndarray | None:
+def _join_labels(volumes: list[Any], offsets: list[int], tops: list[int]) -> Labels:
     if volumes[0] is None:
         return None
+    if any(isinstance(volume, Lazy) for volume in volumes):
+        stored = np.dtype(label_dtype(max(np.add(offsets, tops))))
+        moved = [
+            Lazy(volume.shape, stored, partial(_read_moved, volume, offset, stored))
+            for volume, offset in zip(volumes, offsets, strict=True)
+        ]
+        return Lazy.series(moved) if len(moved) > 1 else moved[0]
     dtype = label_dtype(
         max(int(volume.max()) + offset for volume, offset in zip(volumes, offsets, strict=True))
     )
@@ -152,6 +183,11 @@ def _join_labels(volumes: list[Any], offsets: list[int]) -> np.ndarray | None:
     for volume, offset in zip(series, offsets, strict=True):
         np.add(volume, offset, out=volume, where=volume > 0)
     return series
+
+
+def _read_moved(volume: Labels, offset: int, dtype: np.dtype, region: Region) -> np.ndarray:
+    labels = volume[region].astype(dtype, copy=False)
+    return np.where(labels > 0, labels + offset, labels) if offset else labels
 
 
 def _join_tables(tables: Sequence[pd.DataFrame], offsets: list[int]) -> pd.DataFrame:

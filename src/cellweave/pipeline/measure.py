@@ -1,13 +1,14 @@
 """Measuring labels that were made anywhere."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
-from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels, read_labels
+from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_image, open_labels, read_labels
 from cellweave.io.results import (
     Folder,
     check_output,
@@ -18,7 +19,12 @@ from cellweave.io.results import (
     result_labels,
     result_tables,
 )
+from cellweave.lazy import Lazy, tiles
+from cellweave.memory import Memory
 from cellweave.pipeline.finish import Found, finish, time_points
+from cellweave.pipeline.large import labels_need
+from cellweave.pipeline.pool import Scheduler
+from cellweave.pipeline.resources import Resources
 from cellweave.progress import say
 from cellweave.report.review import review_sections
 from cellweave.result import Result
@@ -34,6 +40,8 @@ def measure(
     axes: str | None = None,
     scene: Scene = None,
     out: Folder | None = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
     overwrite: bool = False,
 ) -> Result:
     """Measure the size, shape, neighbours and intensities of every object of a label volume.
@@ -51,6 +59,8 @@ def measure(
         In micrometres. By default the image's, or else the labels'.
     out : path, optional
         Save a result folder here.
+    memory, scheduler : optional
+        As in `segment`. Labels that do not fit are measured in tiles.
     """
     inputs = [labels, image, nuclei]
     stack = None if image is None else open_image(image, axes=axes, scene=scene)
@@ -74,30 +84,36 @@ def measure(
             )
     _ = objects.spacing  # asks for a missing voxel size
     check_output(out, overwrite=overwrite, inputs=[*inputs, stack])
+    resources = Resources(list(filter(None, [*volumes.values(), stack])), out, memory, scheduler=scheduler)
 
     def read(at: Stack) -> Found:
-        cells, inner = (
-            read_labels(volumes[n].at(at.time)) if n in volumes else None for n in ("cells", "nuclei")
-        )
+        load: Any = read_labels if resources.fits(labels_need(objects)) else lazy_labels
+        cells, inner = (load(volumes[n].at(at.time)) if n in volumes else None for n in ("cells", "nuclei"))
         columns = {} if earlier is None else _confidence(earlier, at.time)
         sections = [] if at.time else reviewed
         if cells is None or inner is None:
             return Found(cells, inner, columns, sections=sections)
-        removed = {"nuclear voxels outside every cell": int(np.count_nonzero(inner[cells == 0]))}
-        return Found(cells, cells * (inner > 0), columns, removed, sections=sections)
+        outside = sum(np.count_nonzero(inner[tile][cells[tile] == 0]) for tile in tiles(cells.shape))
+        named = Lazy(cells.shape, cells.dtype, lambda region: cells[region] * (inner[region] > 0))
+        removed = {"nuclear voxels outside every cell": int(outside)}
+        return Found(
+            cells, named if isinstance(cells, Lazy) else named[:], columns, removed, sections=sections
+        )
 
-    return finish(
-        map(read, time_points(objects)),
-        command="measure",
-        stack=stack,
-        voxel_size=objects.voxel_size,
-        settings={
-            name: opened.source.path and opened.source.path.resolve() for name, opened in volumes.items()
-        },
-        keep_ids=True,
-        out=out,
-        overwrite=overwrite,
-    )
+    with resources:
+        return finish(
+            map(read, time_points(objects)),
+            command="measure",
+            stack=stack,
+            voxel_size=objects.voxel_size,
+            settings={
+                name: opened.source.path and opened.source.path.resolve() for name, opened in volumes.items()
+            },
+            keep_ids=True,
+            out=out,
+            overwrite=overwrite,
+            resources=resources,
+        )
 
 
 def _confidence(table: pd.DataFrame, time: int) -> dict[str, pd.Series]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cellweave.lazy import Lazy
 from cellweave.report.pictures import Colour, Cut, outlines, photographs
 from cellweave.result import Result
 from cellweave.stack import Stack
@@ -16,6 +18,7 @@ Stains = Mapping[str, Sequence[int]]
 
 _STAIN_COLOURS = {"nucleus": (70, 130, 255), "membrane": (235, 235, 235), "cytoplasm": (70, 200, 120)}
 _WIDTH, _HEIGHT, _CLOSE_UP = 1040, 820, 150  # pixels
+_WINDOW = 1024  # voxels along each axis that are shown of a result too large for memory
 
 
 @dataclass(frozen=True)
@@ -38,17 +41,20 @@ def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.
     z, y, x = result.voxel_size
     spacing = np.array([z or x or 1, y or x or 1, x or 1])
     axes = range(1 if shape[0] == 1 else 3)
-    depth, height, width = shape * spacing * [shape[0] > 1, 1, 1]
+    is_large = isinstance(result.objects, Lazy)
+    centre, shown = _busy_point(result.table, shape), np.minimum(shape, _WINDOW) if is_large else shape
+    depth, height, width = shown * spacing * [shape[0] > 1, 1, 1]
     zoom = min(_WIDTH / (width + depth), _HEIGHT / (height + depth))
-    whole = [slice(0, length) for length in shape]
-    centre = _busy_point(result.table, shape)
+    corner = np.clip(centre - shown // 2, 0, shape - shown)
+    whole = list(map(slice, corner, corner + shown))
     cuts = [(Cut.through(axis, centre[axis], whole, zoom * spacing), 0) for axis in axes]
     for row in chosen.to_dict("records"):
         cuts += [(cut, row["label"]) for cut in _close_up(result.objects, row, spacing)[: len(axes)]]
     colours = stain_colours(stack, stains) if stack else {}
     photos: Sequence[str | None] = [None] * len(cuts)
     if stack:
-        channels = ((stack.read(number), colour) for number, colour in colours.items())
+        read: Any = partial(Lazy.of, stack) if is_large else stack.read
+        channels = ((read(number), colour) for number, colour in colours.items())
         photos = photographs([cut for cut, _ in cuts], channels)
     nuclei = None if result.cells is None else result.nuclei
     pictures = [
@@ -59,6 +65,11 @@ def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.
     bar = _round_down(width / 4)
     return {
         "views": views,
+        "window": ", ".join(
+            f"{axis} {span.start} to {span.stop}" for axis, span in zip("zyx", whole, strict=True)
+        )
+        if (shown < shape).any()
+        else None,
         "close_ups": close_ups,
         "legend": [(stack.channels[number], colour) for number, colour in colours.items() if stack],
         "scale_bar": {"text": f"{bar:g} {'µm' if x else 'pixels'}", "percent": 100 * bar / width},

@@ -3,27 +3,26 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import psutil
-from filelock import FileLock, Timeout
 
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
 from cellweave.io.images import VoxelSizeLike
 from cellweave.io.output import check_folder
 from cellweave.io.results import Folder, fingerprint
-from cellweave.io.samples import Sample, file_name, read_samples
+from cellweave.io.samples import Sample, file_name, read_samples, with_defaults
+from cellweave.io.scratch import LOCK, locked
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.io.units import parse_voxel_size
 from cellweave.isolation.recipes import Search
-from cellweave.pipeline.many import Failure, run_each
+from cellweave.pipeline.many import run_each
+from cellweave.pipeline.pool import Failure, Pool, Scheduler
 from cellweave.progress import say, step
 from cellweave.stack import UNKNOWN_SIZE, Channel
 from cellweave.study.database import FILE, put, transaction
@@ -50,6 +49,7 @@ def run(
     min_size: int = 500,
     per_group: int = 2,
     workers: int | None = None,
+    scheduler: Scheduler = None,
     overwrite: bool = False,
 ) -> Study:
     """Run all seven recipes on every stack of a study. Called again, it does only what is new or changed.
@@ -66,6 +66,8 @@ def run(
         How many stacks of each group to choose for outlining.
     workers : int, optional
         By default one per core, as far as memory allows.
+    scheduler : str or dask.distributed.Client, optional
+        Run on this cluster, which shares the file system.
     overwrite : bool
         Allow other settings than before, or dropping stacks. Outlines and verdicts are never deleted.
 
@@ -83,15 +85,15 @@ def run(
         "voxel_size": size
     }
     samples = [
-        _with_defaults(sample, options) for sample in read_samples(Path(source), ["channel", "nucleus"])
+        with_defaults(sample, options) for sample in read_samples(Path(source), ["channel", "nucleus"])
     ]
     with limit_threads(workers):
         most = thread_count()
     say(f"{len(samples):,} stacks in {len({sample.group for sample in samples})} groups")
     need = _memory_need(samples)
     if not (out / FILE).exists():
-        check_folder(out, lambda folder: ["run.lock"], True, [source, *(sample.path for sample in samples)])
-    with _locked(out):
+        check_folder(out, lambda folder: [LOCK], True, [source, *(sample.path for sample in samples)])
+    with locked(out, out):
         settings = options | {"thresholds": str(search), "min_size": min_size}
         stamps = {sample.name: _stamp(sample, search) for sample in samples}
         study, waiting = _begin(out, samples, stamps, settings, overwrite)
@@ -100,20 +102,13 @@ def run(
             say(f"{len(samples) - len(waiting):,} are done already.")
         fitting = int(0.8 * psutil.virtual_memory().available / need)
         workers = max(min(workers or min(most, fitting), len(waiting)), 1)
-        with step(f"Segmenting {len(waiting):,} stacks") as advance:
-            outcomes = run_each(partial(segment, search=search), waiting, workers)
+        with Pool(workers, 1, scheduler) as pool, step(f"Segmenting {len(waiting):,} stacks") as advance:
+            outcomes = run_each(partial(segment, search=search), waiting, pool)
             for done, (sample, outcome) in enumerate(outcomes, 1):
                 _save(study, sample.name, stamps[sample.name], outcome)
                 advance(done / len(waiting))
         _write_projections(study, per_group)
     return study
-
-
-def _with_defaults(sample: Sample, options: dict[str, Any]) -> Sample:
-    merged = options | sample.options
-    if options["voxel_size"] and "voxel_size" in sample.options:
-        merged["voxel_size"] = parse_voxel_size(sample.options["voxel_size"], options["voxel_size"])
-    return replace(sample, options=merged)
 
 
 def _memory_need(samples: list[Sample]) -> float:
@@ -131,20 +126,6 @@ def _memory_need(samples: list[Sample]) -> float:
     if not voxels:
         raise InputError(f"None of the stacks can be used. {errors[0]}")
     return voxels * _BYTES_PER_VOXEL + _BYTES_PER_WORKER
-
-
-@contextmanager
-def _locked(out: Path) -> Iterator[None]:
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        with FileLock(out / "run.lock", blocking=False):
-            yield
-    except Timeout:
-        raise InputError(f"Another run is working on {out}. Wait for it, or choose another --out.") from None
-    except OSError as error:
-        raise InputError(
-            f"Could not write {out}: {error.strerror or error}. Mend that, and run again."
-        ) from error
 
 
 def _stamp(sample: Sample, search: Search) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import tifffile
 
 from cellweave.io.tiff import write_ome_tiff
+from cellweave.lazy import planes
 from cellweave.stack import VoxelSize
 
 
@@ -20,9 +21,12 @@ def write_label_stack(path: Path, labels: np.ndarray, voxel_size: VoxelSize) -> 
     metadata: dict[str, Any] = {"axes": axes, "min": 0, "max": top}
     if y and x:
         metadata |= {"unit": "micron"} | ({"spacing": z} if z else {})
+    dtype = np.uint16 if top < 2**16 else np.float32
     tifffile.imwrite(
         path,
-        labels.astype(np.uint16 if top < 2**16 else np.float32, copy=False),
+        (plane.astype(dtype, copy=False) for plane in planes(labels)),
+        shape=labels.shape,
+        dtype=dtype,
         imagej=True,
         resolution=(1 / x, 1 / y) if y and x else None,
         metadata=metadata,

@@ -2,15 +2,16 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 
-from cellweave.stack import Stack
+from cellweave.lazy import CHUNK, TILE_VOXELS, MapTasks, in_turn, tiles
+from cellweave.stack import Region, Stack
 
-_CHUNK = (16, 256, 256)
 _CHANNEL_COLOURS = ["4682FF", "00FF00", "FF00FF", "FFFF00", "00FFFF", "FF8000"]
 
 
@@ -28,48 +29,55 @@ def write_image(path: Path, stack: Stack, progress: Callable[[float], None]) -> 
 
 
 def write_labels(
-    path: Path, name: str, labels: Stack, progress: Callable[[float], None], *, inside: bool
+    path: Path,
+    name: str,
+    labels: Stack,
+    progress: Callable[[float], None],
+    *,
+    inside: bool,
+    run: MapTasks = in_turn,
 ) -> None:
     """Write labels whose coarser levels are samples: `inside` the image at `path`, or as a store there."""
     if inside:
         parent: Any = zarr.open_group(path / "labels", mode="a", zarr_format=2)
         parent.attrs["labels"] = [*parent.attrs.get("labels", []), name]
     group = zarr.create_group(path / "labels" / name if inside else path, zarr_format=2)
-    _write_pyramid(group, name, labels, progress, is_labels=True)
+    _write_pyramid(group, name, labels, progress, is_labels=True, run=run)
     group.attrs["image-label"] = {"version": "0.4"} | ({"source": {"image": "../../"}} if inside else {})
 
 
 def _write_pyramid(
-    group: zarr.Group, name: str, stack: Stack, progress: Callable[[float], None], *, is_labels: bool
+    group: zarr.Group,
+    name: str,
+    stack: Stack,
+    progress: Callable[[float], None],
+    *,
+    is_labels: bool,
+    run: MapTasks = in_turn,
 ) -> Any:
-    """Write every level, each from slabs of the one before. Returns the coarsest."""
+    """Write every level, each from tiles of the one before. Returns the coarsest."""
     spacing = np.array([size or 1.0 for size in stack.voxel_size])
     levels = _level_factors(np.array(stack.shape), spacing)
     datasets: list[Any] = []
     finer, done = None, 0.0
-    work = sum(1 / factors.prod() for factors in levels) * stack.n_times * len(stack.channels)
+    work = sum(1 / factors.prod() for factors in levels)
     for level, factors in enumerate(levels):
         shape = (-(-np.array(stack.shape) // factors)).tolist()
         array: Any = group.create_array(
             str(level),
             shape=(stack.n_times, len(stack.channels), *shape),
-            chunks=(1, 1, *map(min, _CHUNK, shape)),
+            chunks=(1, 1, *map(min, CHUNK, shape)),
             dtype=stack.dtype,
             fill_value=0,
             chunk_key_encoding={"name": "v2", "separator": "/"},
         )
         step = factors // levels[max(level - 1, 0)]
-        for t, c, z in itertools.product(*map(range, array.shape[:2]), range(0, shape[0], _CHUNK[0])):
-            planes = slice(z * step[0], (z + _CHUNK[0]) * step[0])
-            slab = (
-                stack.at(t).read(c, (planes,))
-                if finer is None
-                else _shrink(finer[t, c, planes], step, is_labels)
-            )
-            array[t, c, z : z + _CHUNK[0]] = slab
-            done += len(slab) / shape[0] / factors.prod()
-            progress(done / work)
-        finer = array
+        run(
+            partial(_write_tile, array, stack if finer is None else finer, step, is_labels),
+            tiles(array.shape, TILE_VOXELS // int(step.prod())),
+            lambda share: progress((done + share / factors.prod()) / work),  # noqa: B023
+        )
+        finer, done = array, done + 1 / factors.prod()
         # A mean lies in the middle of its block of voxels, and a sample at its first.
         shift = 0 * spacing if is_labels else (factors - 1) / 2 * spacing
         transforms = [
@@ -88,10 +96,19 @@ def _write_pyramid(
     return finer
 
 
+def _write_tile(array: Any, source: Any, step: np.ndarray, is_labels: bool, tile: Region) -> None:
+    t, c, region = tile[0].start, tile[1].start, tile[2:]
+    if isinstance(source, Stack):
+        array[t, c, *region] = source.at(t).read(c, region)
+    else:
+        finer = (slice(span.start * k, span.stop * k) for span, k in zip(region, step.tolist(), strict=True))
+        array[t, c, *region] = _shrink(source[t, c, *finer], step, is_labels)
+
+
 def _level_factors(shape: np.ndarray, spacing: np.ndarray) -> list[np.ndarray]:
     """Halve y and x until a plane fits one chunk, and z too once it is no coarser than they become."""
     levels = [np.ones(3, int)]
-    while len(levels) < 2 or (shape / levels[-1])[1:].max() > _CHUNK[1]:
+    while len(levels) < 2 or (shape / levels[-1])[1:].max() > CHUNK[1]:
         sizes = levels[-1] * spacing
         halve_z = shape[0] > levels[-1][0] and sizes[0] < 1.5 * sizes[1:].max()
         levels.append(levels[-1] * [1 + halve_z, 2, 2])

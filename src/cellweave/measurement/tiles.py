@@ -1,0 +1,103 @@
+"""The sums behind the measurements, a tile at a time, for labels that are too large to read."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import partial
+
+import numpy as np
+
+from cellweave.labels.counts import empty_boxes, renumber
+from cellweave.labels.pairs import add_up_pairs, overlaps
+from cellweave.lazy import Lazy
+from cellweave.measurement.cubes import add_surface, case_areas
+from cellweave.measurement.sums import Sums, add_up
+from cellweave.stack import Region
+
+_ROWS, _COLUMNS = np.triu_indices(4)
+
+
+def add_up_tile(
+    labels: Lazy, nuclei: Lazy | None, spacing: np.ndarray, channels: Sequence[Lazy], tile: Region
+) -> Sums:
+    """Return the sums inside a tile, with the surfaces and contacts that reach the tiles before it."""
+    corner = np.array([span.start for span in tile])
+    local, ids = renumber(labels[tuple(slice(max(span.start - 1, 0), span.stop) for span in tile)])
+    ids = np.append(0, ids)
+    ends = [(span.start == 0, span.stop == length) for span, length in zip(tile, labels.shape, strict=True)]
+    framed = np.pad(local, np.array(ends, int))
+    inner = tuple(slice(1, 1 + span.stop - span.start) for span in tile)
+    readers = [partial(_read_planes, channel, tile) for channel in channels]
+    own = add_up(
+        framed[inner],
+        None if nuclei is None else nuclei[tile],
+        np.full(3, np.nan),
+        readers,
+        lambda done: None,
+    )
+    inside = Sums(
+        ids[own.labels],
+        _moved(own.moments, corner),
+        own.boxes + np.tile(corner, 2),
+        own.surface,
+        own.nucleus_voxels,
+        own.totals,
+        ids[own.pairs],
+        own.faces,
+    )
+    surface = np.zeros(len(ids))
+    if np.isfinite(spacing).all():
+        add_surface(framed, case_areas(spacing), surface)
+    pairs, faces = [], []
+    for axis in range(3):
+        a, b, count = overlaps(*(framed[*inner[:axis], at, *inner[axis + 1 :]] for at in (0, 1)))
+        touching = (a > 0) & (b > 0) & (a != b)
+        pairs.append(np.sort(np.column_stack([a, b])[touching]))
+        faces.append(np.outer(count[touching], np.arange(3) == axis))
+    count = len(ids) - 1
+    rim = Sums(
+        ids[1:],
+        np.zeros((count, 10)),
+        empty_boxes(count)[1:],
+        surface[1:],
+        np.zeros(count),
+        np.zeros((len(channels), count, 2)),
+        ids[np.concatenate(pairs)],
+        np.concatenate(faces),
+    )
+    return merge([inside, rim])
+
+
+def merge(parts: Sequence[Sums]) -> Sums:
+    """Add up sums of parts of one volume."""
+    rows = {
+        field.name: np.concatenate([getattr(part, field.name) for part in parts], int(field.name == "totals"))
+        for field in fields(Sums)
+    }
+    order = np.argsort(rows["labels"], kind="stable")
+    labels, starts = np.unique(rows["labels"][order], return_index=True)
+
+    def total(name: str, how: np.ufunc = np.add, axis: int = 0) -> np.ndarray:
+        return how.reduceat(rows[name].take(order, axis), starts, axis)
+
+    return Sums(
+        labels,
+        total("moments"),
+        np.hstack([total("boxes", np.minimum)[:, :3], total("boxes", np.maximum)[:, 3:]]),
+        total("surface"),
+        total("nucleus_voxels"),
+        total("totals", axis=1),
+        *add_up_pairs(rows["pairs"], rows["faces"]),
+    )
+
+
+def _read_planes(channel: Lazy, tile: Region, planes: slice) -> np.ndarray:
+    return channel[tile[0].start + planes.start : tile[0].start + planes.stop, *tile[1:]]
+
+
+def _moved(moments: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """The moments are the upper half of the sum of p pᵀ, for p = (1, z, y, x)."""
+    square = np.zeros((len(moments), 4, 4))
+    square[:, _ROWS, _COLUMNS] = square[:, _COLUMNS, _ROWS] = moments
+    move = np.eye(4)
+    move[1:, 0] = shift
+    return (move @ square @ move.T)[:, _ROWS, _COLUMNS]

@@ -1,0 +1,269 @@
+"""`cellweave.batch`: one set of options for many images."""
+
+import difflib
+import inspect
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cellweave.errors import InputError, reading
+from cellweave.io.batches import BatchFolder, read_options
+from cellweave.io.images import open_image
+from cellweave.io.output import check_folder, whole_file
+from cellweave.io.results import Folder, fingerprint, read_run, result_tables
+from cellweave.io.samples import Sample, find_samples, with_defaults
+from cellweave.io.scratch import LOCK, locked, stamp
+from cellweave.io.tables import write_table, write_tables
+from cellweave.memory import BASE, parse_memory
+from cellweave.models.layout import ROLES
+from cellweave.models.model import Model
+from cellweave.pipeline.isolate import choose_channels, isolate
+from cellweave.pipeline.large import labels_need, most_need
+from cellweave.pipeline.many import run_each
+from cellweave.pipeline.pool import Failure, Pool
+from cellweave.pipeline.roles import resolve_roles
+from cellweave.pipeline.segment import segment
+from cellweave.progress import hide_progress, say, step
+from cellweave.report.batch import outliers_first, write_summary
+from cellweave.threads import limit_threads, thread_count
+
+_COMMANDS: dict[str, Callable[..., object]] = {"segment": segment, "isolate": isolate}
+_STAINS = {"segment": ROLES, "isolate": ("channel", "nucleus")}
+_RESOURCES = ("workers", "memory", "scheduler")
+_TYPES = {
+    bool: "true or false",
+    int: "a whole number",
+    int | None: "a whole number",
+    float | None: "a number",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A finished batch. `images` is ``images.csv``: a row per image, with failures and outliers first."""
+
+    folder: Path
+    images: pd.DataFrame = field(repr=False)
+
+    @property
+    def failed(self) -> dict[str, str]:
+        """The message of each image that failed, by its name."""
+        rows = self.images[self.images["error"] != ""]
+        return dict(zip(rows["image"], rows["error"], strict=True))
+
+
+def batch(
+    source: Folder | Iterable[Folder],
+    *,
+    out: Folder,
+    config: Folder | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Batch:
+    """Segment many images with one set of options. Called again, it does only what is new or changed.
+
+    Parameters
+    ----------
+    source : path, pattern or several of them
+        A folder (its subfolders are groups), a pattern such as ``"plate/*.czi"``, or a sample sheet.
+    out : path
+        The batch's folder, new or to go on with.
+    config : path, optional
+        A TOML file of options. Those given here override it, and a sheet's cells override both.
+    overwrite : bool
+        Allow other settings than before, and replace the results that they change.
+    **options
+        `command` ("segment" or "isolate"), that command's options, and `workers`, `memory` and `scheduler`
+        for the batch as a whole.
+    """
+    options = (read_options(Path(config)) if config else {}) | {
+        k: v for k, v in options.items() if v is not None
+    }
+    command = str(options.pop("command", "segment")).lower()
+    _check_options(command, options)
+    workers, memory, scheduler = (options.pop(name, None) for name in _RESOURCES)
+    budget = parse_memory(memory)
+    with limit_threads(workers):
+        cores = thread_count()
+    sources = [Path(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
+    samples = [with_defaults(sample, options) for sample in find_samples(sources, _STAINS[command])]
+    folder = BatchFolder(Path(out).resolve())
+    settings = json.loads(json.dumps({"command": command, **options}, default=_spelled))
+    say(f"{len(samples):,} image{'s' * (len(samples) > 1)}. The first:")
+    need = BASE + _largest_need(command, samples)
+    if folder.settings() is None:
+        check_folder(Path(out), lambda _: [LOCK], True, [*sources, *(sample.path for sample in samples)])
+    # What one image may use decides its labels, so it must not depend on the number of workers.
+    share = int(min(need, budget))
+    processes = max(min(cores, (budget - BASE) // share), 1)
+    with locked(folder.path, Path(out)), Pool(processes, cores // processes, scheduler) as pool:
+        _check_settings(folder, settings, overwrite)
+        folder.begin(settings)
+        if pool.remote and memory is None:
+            share = pool.task_memory() or share
+        with step("Checking what is done"):
+            waiting = [sample for sample in samples if not _is_done(folder, command, sample)]
+        if len(waiting) < len(samples):
+            say(f"{len(samples) - len(waiting):,} are done already.")
+        errors = {}
+        with step(f"Running {command} on {len(waiting):,}") as advance:
+            outcomes = run_each(partial(_run, folder, command, share), waiting, pool)
+            for done, (sample, outcome) in enumerate(outcomes, 1):
+                if isinstance(outcome, Failure):
+                    errors[sample.name] = outcome.message
+                    say(f"{sample.name} failed: {outcome.message}")
+                advance(done / len(waiting))
+        with step("Joining the tables"):
+            return Batch(Path(out), _summarise(folder, samples, errors, settings))
+
+
+def _check_options(command: str, options: Mapping[str, Any]) -> None:
+    if command not in _COMMANDS:
+        raise InputError(f"A batch cannot run {command!r}. Use --command segment or --command isolate.")
+    known = {**inspect.signature(_COMMANDS[command]).parameters}
+    known |= {name: inspect.signature(segment).parameters[name] for name in _RESOURCES}
+    for name in ("image", "out", "overwrite"):
+        del known[name]
+    for name, value in options.items():
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            cure = f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(known)}."
+            raise InputError(f"A batch of {command} has no option {name!r}. {cure}")
+        kind = known[name].annotation
+        if kind in _TYPES and not isinstance(value, kind if kind is bool else kind | int):
+            raise InputError(f"The option {name!r} is {value!r}. Give {_TYPES[kind]}, without quotes.")
+
+
+def _check_settings(folder: BatchFolder, settings: Mapping[str, Any], overwrite: bool) -> None:
+    before = folder.settings()
+    if overwrite or before is None or not any(folder.path.glob("results/*/run.json")):
+        return
+    for name in {**before, **settings}:
+        if before.get(name) != settings.get(name):
+            option = f"--{name.replace('_', '-')}"
+            was = f"was run with {option} {before[name]}" if name in before else f"had no {option}"
+            raise InputError(
+                f"The batch in {folder.path} {was}. Give the same options as before, choose another --out, "
+                "or add --overwrite to replace its results."
+            )
+
+
+def _spelled(value: Any) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return stamp(value.data) if isinstance(value, Model) else str(value)
+
+
+def _largest_need(command: str, samples: list[Sample]) -> float:
+    """Read the headers, and return the bytes that an image may need. If none is usable, raise its error."""
+    needs, errors = [], []
+    for sample in samples:
+        given = sample.options.get
+        try:
+            stack = open_image(
+                sample.path, axes=given("axes"), voxel_size=given("voxel_size"), scene=given("scene")
+            )
+            if command == "segment":
+                roles = resolve_roles(stack, *map(given, ROLES))
+                needs.append(most_need(stack, roles))
+            else:
+                choose_channels(stack, given("channel"), given("nucleus"))
+                needs.append(labels_need(stack))
+        except InputError as error:
+            errors.append(error)
+            continue
+        if len(needs) == 1:
+            say(stack.describe())
+    if not needs:
+        raise InputError(f"None of the images can be used. {errors[0]}")
+    return max(needs)
+
+
+def _stamp(command: str, sample: Sample) -> str:
+    """Sum up what an image's result depends on: the options, and the bytes of it and of any model."""
+    named = [sample.options.get(name) for name in ("model", "score_model")]
+    files = [
+        sample.path,
+        *(Path(path) for path in named if isinstance(path, str | Path) and Path(path).is_file()),
+    ]
+    with reading(sample.path):
+        marks = [fingerprint(path) for path in files if path.exists()]
+    return stamp(command, json.dumps(sample.options, sort_keys=True, default=_spelled), marks)
+
+
+def _is_done(folder: BatchFolder, command: str, sample: Sample) -> bool:
+    try:
+        return (noted := folder.stamp(sample.name)) is not None and noted == _stamp(command, sample)
+    except InputError:
+        return False  # its worker will say what is wrong with the file
+
+
+def _run(folder: BatchFolder, command: str, memory: int, sample: Sample) -> None:
+    if folder.settings() is None:
+        raise InputError(f"A worker cannot see {folder.path}. Put --out on a file system that all share.")
+    made_from, limits = _stamp(command, sample), {"memory": memory} if command == "segment" else {}
+    folder.mark(sample.name, "")
+    with hide_progress():
+        _COMMANDS[command](
+            sample.path, out=folder.result(sample.name), overwrite=True, **sample.options, **limits
+        )
+    folder.mark(sample.name, made_from)
+
+
+def _summarise(
+    folder: BatchFolder, samples: list[Sample], errors: dict[str, str], settings: Mapping[str, Any]
+) -> pd.DataFrame:
+    """Write the joint table, a row per image, and the page. Only one image's table is held at a time."""
+
+    def table_of(sample: Sample) -> pd.DataFrame:
+        return result_tables(folder.result(sample.name))[0].assign(image=sample.name, group=sample.group)
+
+    rows, columns = [], dict.fromkeys(["image", "group"])
+    for sample in samples:
+        row: dict[str, Any] = {"image": sample.name, "group": sample.group, "file": str(sample.path)}
+        try:
+            if sample.name not in errors:
+                table, run = table_of(sample), read_run(folder.result(sample.name))
+                columns |= dict.fromkeys(table)
+                row |= {
+                    "result": folder.result(sample.name).relative_to(folder.path).as_posix(),
+                    "objects": len(table),
+                    "median_volume_um3": table["volume_um3"].astype(float).dropna().median(),
+                    "median_confidence": table["confidence"].astype(float).dropna().median(),
+                    "quality": pd.Series(
+                        [part.get("quality") for part in run["details"]], dtype=float
+                    ).mean(),
+                    "seconds": sum(run["seconds"].values()),
+                }
+        except InputError as error:
+            errors[sample.name] = str(error)
+        rows.append(row | {"error": errors.get(sample.name, "")})
+    names = [
+        "image",
+        "group",
+        "objects",
+        "median_volume_um3",
+        "median_confidence",
+        "quality",
+        "seconds",
+        "error",
+        "file",
+        "result",
+    ]
+    images = outliers_first(pd.DataFrame(rows, columns=names).astype({"objects": "Int64"}))
+    with whole_file(folder.path / "cells.csv") as path:
+        write_tables(
+            path, list(columns), (table_of(sample) for sample in samples if sample.name not in errors)
+        )
+    with whole_file(folder.path / "images.csv") as path:
+        write_table(path, images)
+    with whole_file(folder.path / "report.html") as path:
+        write_summary(path, folder.path.name, images, settings)
+    return images

@@ -1,0 +1,201 @@
+"""What `segment` and `compose` need in memory, and how they work in blocks when that is too much."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cellweave.composition.blocks import Blocks
+from cellweave.composition.consensus import consensus
+from cellweave.io.images import read_labels
+from cellweave.io.scratch import stamp
+from cellweave.labels.counts import sizes
+from cellweave.labels.pieces import split_pieces
+from cellweave.lazy import Lazy
+from cellweave.memory import BASE, gigabytes
+from cellweave.models.finding import find, working_pixels
+from cellweave.models.layout import kinds_shown
+from cellweave.models.model import Model
+from cellweave.models.scale import Scale, choose_scales
+from cellweave.models.scene import Scene
+from cellweave.pipeline.assemble import assemble
+from cellweave.pipeline.blockwise import Method, find_in_blocks
+from cellweave.pipeline.finish import Found
+from cellweave.pipeline.judging import with_quality
+from cellweave.pipeline.large_scores import pooled_quality
+from cellweave.pipeline.part import Part
+from cellweave.pipeline.resources import LEAST_FOR_TILES, MOST_THREADS, Need, Resources
+from cellweave.pipeline.sampling import LargeScene
+from cellweave.progress import say, step
+from cellweave.quality.score import Quality
+from cellweave.report.page import Section
+from cellweave.report.quality import quality_section
+from cellweave.report.scale import scale_section
+from cellweave.stack import Region, Stack
+
+_HALO = 2.0  # in typical widths: half of a large object, and the context that the network looks at
+_PLANE_BYTES = 130  # of the network's layers, for each pixel of a plane in work
+_COMPOSE_BYTES, _ADAPT_BYTES = 44, 250  # per voxel
+_SAMPLE_PLANES, _SAMPLE_SIDE = 9, 1024
+
+
+def segment_need(
+    stack: Stack, roles: int, pixels: Mapping[str, float], shape: Sequence[int] | None = None
+) -> float:
+    """Return the bytes for segmenting a stack, or a block of it, given its `working_pixels`."""
+    shape = shape or stack.shape
+    working = 0.0
+    for pixel, kinds in Counter(pixels.values()).items():
+        z, y, x = (
+            1 if side == 1 else side * size / pixel for side, size in zip(shape, stack.spacing, strict=True)
+        )
+        working = max(working, y * x * (z * (12 + 8 * kinds) + _PLANE_BYTES * min(z, MOST_THREADS)))
+    return working + math.prod(shape) * (8 + 4 * roles + 6 * len(pixels))
+
+
+def labels_need(stack: Stack) -> float:
+    """Return the bytes for reading and measuring a stack's labels or stains whole."""
+    return math.prod(stack.shape) * 20 + held_need(stack)
+
+
+def most_need(stack: Stack, roles: Collection[str]) -> float:
+    """Return the bytes that suffice to segment a stack whole, unless its objects are under 8 pixels wide."""
+    pixels = dict.fromkeys(kinds_shown(roles), stack.spacing[2] / 1.5)
+    return max(held_need(stack) + segment_need(stack, len(roles), pixels), LEAST_FOR_TILES)
+
+
+def held_need(stack: Stack) -> float:
+    """Return the bytes for the labels of the other time points, which are held until all are done."""
+    return math.prod(stack.shape) * 12 * (stack.n_times - 1)
+
+
+def compose_need(shape: Sequence[int]) -> float:
+    return math.prod(shape) * _COMPOSE_BYTES
+
+
+@dataclass(frozen=True)
+class BlockSegmenter:
+    """`segment` for a volume that does not fit, with the settings of the run."""
+
+    network: Model
+    roles: Mapping[str, list[int]]
+    given: Mapping[str, float | None]
+    drop: Sequence[str]
+    resources: Resources
+    settings: Mapping[str, Any]
+    seconds: dict[str, float]
+
+    def is_needed(self, stack: Stack, scene: Scene, widths: Mapping[str, float], volume: Stack) -> bool:
+        """Tell whether a volume of a stack is too large to segment whole, now that its scale is known."""
+        return not self.resources.fits(
+            held_need(stack) + segment_need(volume, len(self.roles), working_pixels(scene, widths))
+        )
+
+    def __call__(self, volume: Stack, scales: Mapping[str, Scale] | None = None) -> Found:
+        resources, seconds = self.resources, self.seconds
+        resources.open_scratch(self.settings, self.network.data)
+        with step("Reading", seconds) as advance:
+            image = LargeScene.survey(volume, self.roles, resources.pool, advance)
+        scene = image.lazy(resources.pool)
+        if scales is None:
+            with step("Finding the scale", seconds):
+                scales = choose_scales(self.network, scene, self.given)
+        widths = {kind: scale.width for kind, scale in scales.items()}
+        halo = [math.ceil(_HALO * max(widths.values()) / size) for size in volume.spacing]
+        need = partial(segment_need, volume, len(self.roles), working_pixels(scene, widths))
+        method = partial(_segment_block, self.network, image, widths)
+        found, details = _run(
+            method, volume, halo, need, resources, seconds, self.drop, (image.ranges, widths)
+        )
+        judged = pooled_quality(
+            [Quality(d["quality"], d["quality_lost_to"]) for d in details], [d["objects"] for d in details]
+        )
+        more = {f"width_of_{kind}_um": width for kind, width in widths.items()}
+        more |= {"quality": judged.score, "quality_lost_to": judged.lost}
+        sections = [quality_section(judged), scale_section(scales, volume.spacing[2]), *found.sections]
+        return replace(found, details={**found.details, **more}, sections=sections)
+
+
+def compose_in_blocks(
+    views: Sequence[Stack | None], resources: Resources, seconds: dict[str, float]
+) -> Found:
+    """Compose one time point of the XY, XZ and YZ masks."""
+    assert views[0] is not None
+    resources.open_scratch([view is not None for view in views])
+    with step("Finding the scale", seconds):
+        reach = math.ceil(_HALO * _mask_width(Lazy.of(views[0])))
+    return _run(partial(_compose_block, views), views[0], [reach] * 3, compose_need, resources, seconds)[0]
+
+
+def middle_part(volume: Stack, resources: Resources) -> Stack:
+    """Return as much of the middle of a volume as a model can be adapted to."""
+    shape, room = np.array(volume.shape), (resources.memory - BASE) / _ADAPT_BYTES
+    while shape.prod() > room and shape.max() > 64:
+        longest = np.argmax(shape * volume.spacing * (shape > 64))
+        shape[longest] *= 0.9
+    corner = (volume.shape - shape) // 2
+    return Part(volume.shape, tuple(map(slice, corner.tolist(), (corner + shape).tolist())), (1, 1, 1)).of(
+        volume
+    )
+
+
+def _run(
+    method: Method,
+    volume: Stack,
+    halo: Sequence[int],
+    need: Need,
+    resources: Resources,
+    seconds: dict[str, float],
+    drop: Sequence[str] = (),
+    decided: object = None,
+) -> tuple[Found, list[dict[str, Any]]]:
+    blocks = resources.plan(volume.shape, halo, need)
+    say(
+        f"In one piece this would take about {gigabytes(BASE + need(volume.shape))}. Working in blocks of "
+        f"{' × '.join(map(str, blocks.sides))} voxels, "
+        f"which take {gigabytes(BASE + need(blocks.largest))} each."
+    )
+    if blocks.work > 2 and not resources.block:
+        say(f"Their overlap makes it {blocks.work:.1f} times the work. More --memory would be faster.")
+    folder = resources.open_scratch() / stamp(volume.time, blocks, decided)
+    found, details = find_in_blocks(method, blocks, folder, resources.pool, seconds, drop)
+    record = {"blocks": len(blocks), "block_voxels": blocks.sides, "overlap_voxels": blocks.halo}
+    return replace(found, details=record, sections=[_section(blocks)]), details
+
+
+def _section(blocks: Blocks) -> Section:
+    return Section(
+        "Blocks",
+        f"The image was done in {len(blocks):,} overlapping blocks. "
+        "An object that was removed in an overlap is counted by each block that saw it.",
+    )
+
+
+def _segment_block(network: Model, image: LargeScene, widths: Mapping[str, float], region: Region) -> Found:
+    scene: Scene = image.block(region)
+    objects = find(network, scene, widths)
+    return with_quality(assemble(objects), objects, scene)
+
+
+def _compose_block(views: Sequence[Stack | None], region: Region) -> Found:
+    return assemble({"cells": consensus([view and read_masks(view, region) for view in views])})
+
+
+def read_masks(stack: Stack, region: Region = ()) -> np.ndarray:
+    return stack.read(0, region) if stack.dtype.kind in "iu" else read_labels(stack, region)
+
+
+def _mask_width(xy: Lazy) -> float:
+    """Return the width in pixels of the larger masks, from windows along a diagonal of the volume."""
+    areas = []
+    for share in np.linspace(0, 1, _SAMPLE_PLANES + 2)[1:-1]:
+        y, x = (int(share * max(side - _SAMPLE_SIDE, 0)) for side in xy.shape[1:])
+        plane = xy[int(share * len(xy)), y : y + _SAMPLE_SIDE, x : x + _SAMPLE_SIDE]
+        regions = (np.unique(plane, return_inverse=True)[1] + 1).astype(np.uint32)[None] * (plane != 0)
+        split_pieces(regions)
+        areas += sizes(regions)[1:].tolist()
+    return max(math.sqrt(np.percentile(areas, 75)), 8) if areas else 32
