@@ -75,14 +75,14 @@ def open_masks(masks: ImageLike, voxel_size: VoxelSizeLike = None) -> Stack:
 
 def on_grid(masks: Stack, slicing: Slicing) -> Stack:
     """Return masks that hold one view's planes as a ZYX volume. Any others come back as they are."""
-    shape, axis = tuple(slicing.shape), slicing.axis
+    shape, axis, is_folder = tuple(slicing.shape), slicing.axis, masks.source.format.startswith("folder")
     # Where both readings fit, the files of a folder are planes, and a stack is ZYX.
-    if masks.shape == shape and not (axis and masks.source.format.startswith("folder")):
+    if masks.shape == shape and not (axis and is_folder):
         return masks
-    if masks.shape != (shape[axis], *slicing.padded):
-        if masks.shape != (shape[axis], *slicing.original) or not masks.source.format.startswith("folder"):
-            return masks
+    if is_folder and masks.shape == (shape[axis], *slicing.original):
         slicing = Slicing.plain(shape, axis)
+    elif masks.shape != (shape[axis], *slicing.padded):
+        return masks
     read = partial(_read_on_grid, masks, slicing)
     source = Source(masks.source.format, "TZYX", (masks.n_times, *shape), masks.dtype, read)
     return open_labels(replace(source, path=masks.source.path))
@@ -104,7 +104,8 @@ def kept_files(times: Sequence[Mapping[str, Sequence[Any]]], voxel_size: VoxelSi
 
     return {
         _kept_name(kind, VIEWS[axis]): partial(write, kind, axis)
-        for kind, views in times[0].items()
+        for first in times[:1]
+        for kind, views in first.items()
         for axis, masks in enumerate(views)
         if masks is not None
     }

@@ -1,6 +1,7 @@
 """Running any 2D model along the axes of a scene. Scale, contrast, padding and batching are done here."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,50 +36,66 @@ def run_views(
     """
     samples = {role: image.ravel()[sample_places(image.size)] for role, image in scene.channels.items()}
     limits = {role: _limits(values, model.percentiles) for role, values in samples.items()}
-    pixels = {kind: _pixel(model, scene, kind, widths[kind]) for kind in every}
-    shown = [kind for kind in every if scene.shows(kind)]
+    runner = _Runner(model, scene, widths, limits, {} if model.percentiles else samples)
+    masks: ViewMasks = {k: [np.zeros(scene.shape, np.uint16) if n else None for n in every[k]] for k in every}
     passes: dict[tuple[int, float, int], list[str]] = {}  # kinds at one scale share a pass of the model
-    for kind in shown:
+    for kind in filter(scene.shows, every):
+        pixel = _pixel(model, scene, kind, widths[kind])
         for axis in np.flatnonzero(every[kind]).tolist():
             # Planes that lie closer together than the model's pixels would show it the same again.
-            stride = max(every[kind][axis], int(pixels[kind] / scene.spacing[axis] + 1e-6))
-            passes.setdefault((axis, pixels[kind], stride), []).append(kind)
-
-    def run_pass(axis: int, pixel: float, stride: int, kinds: list[str]) -> Iterator[float]:
-        slicing = Slicing(scene.shape, scene.spacing, axis, pixel, model.least_side)
-        if np.prod(slicing.padded, dtype=float) > _MOST_PIXELS:
-            raise InputError(
-                f"At the model's scale of {pixel:.3g} µm, a plane has {slicing.padded} pixels, which is too "
-                "many. Check --voxel-size and --diameter, or use --crop."
-            )
-        side, diameters = scene.shape[axis], {kind: widths[kind] / pixel for kind in kinds}
+            stride = max(every[kind][axis], int(pixel / scene.spacing[axis] + 1e-6))
+            passes.setdefault((axis, pixel, stride), []).append(kind)
+    for number, ((axis, pixel, stride), kinds) in enumerate(passes.items()):
+        slicing, side = Slicing(scene.shape, scene.spacing, axis, pixel, model.least_side), scene.shape[axis]
         middles = [min(start + stride // 2, side - 1) for start in range(0, side, stride)]
         for indices in slicing.batches(middles):
-            cut = {role: slicing.cut(image, indices) for role, image in scene.channels.items()}
-            used = [n for n in range(len(indices)) if any(_has_signal(model, c[n]) for c in cut.values())]
-            if used:
-                channels = {
-                    role: slicing.pad(normalise(cut[role][used], limits[role]))
-                    if model.percentiles
-                    else slicing.pad(cut[role][used], limits[role][0])
-                    for role in cut
-                }
-                at, raw = [indices[n] for n in used], {} if model.percentiles else samples
-                found = model.run(Planes(channels, kinds, pixel, diameters, VIEWS[axis], at, raw))
-                for kind in kinds:
-                    planes = slicing.restore(_as_labels(found.get(kind, []), (len(at), *slicing.padded)))
-                    if planes.dtype.itemsize > masks[kind][axis].dtype.itemsize:
-                        masks[kind][axis] = masks[kind][axis].astype(planes.dtype)
-                    for index, plane in zip(at, planes, strict=True):
-                        start = index // stride * stride
-                        np.moveaxis(masks[kind][axis], axis, 0)[start : start + stride] = plane
-            yield (indices[-1] + 1) / side
-
-    masks = {kind: [np.zeros(scene.shape, np.uint16) if n else None for n in every[kind]] for kind in every}
-    for number, (key, kinds) in enumerate(passes.items()):
-        for done in run_pass(*key, kinds):
-            advance((number + done) / len(passes))
+            for kind, index, plane in runner.run(slicing, indices, kinds):
+                volume = masks[kind][axis]
+                volume = masks[kind][axis] = volume.astype(np.result_type(volume, plane), copy=False)
+                start = index - index % stride
+                np.moveaxis(volume, axis, 0)[start : start + stride] = plane
+            advance((number + (indices[-1] + 1) / side) / len(passes))
     return masks
+
+
+@dataclass(frozen=True)
+class _Runner:
+    model: PlaneModel
+    scene: Scene
+    widths: Mapping[str, float]
+    limits: Mapping[str, Range]
+    samples: Mapping[str, np.ndarray]
+
+    def run(
+        self, slicing: Slicing, indices: Sequence[int], kinds: Sequence[str]
+    ) -> Iterator[tuple[str, int, np.ndarray]]:
+        """Yield each kind's masks of those planes that show anything, with the plane's index."""
+        if np.prod(slicing.padded, dtype=float) > _MOST_PIXELS:
+            raise InputError(
+                f"At the model's scale of {slicing.pixel:.3g} µm, a plane has {slicing.padded} pixels, which "
+                "is too many. Check --voxel-size and --diameter, or use --crop."
+            )
+        cut = {role: slicing.cut(image, indices) for role, image in self.scene.channels.items()}
+        used = [n for n in range(len(indices)) if any(self._has_signal(batch[n]) for batch in cut.values())]
+        if not used:
+            return
+        channels = {role: self._prepare(slicing, cut[role][used], self.limits[role]) for role in cut}
+        diameters = {kind: self.widths[kind] / slicing.pixel for kind in kinds}
+        at, view = [indices[n] for n in used], VIEWS[slicing.axis]
+        found = self.model.run(Planes(channels, kinds, slicing.pixel, diameters, view, at, self.samples))
+        for kind in kinds:
+            labels = _as_labels(found.get(kind, []), (len(at), *slicing.padded))
+            for index, plane in zip(at, slicing.restore(labels), strict=True):
+                yield kind, index, plane
+
+    def _has_signal(self, plane: np.ndarray) -> bool:
+        varies = np.ptp(plane) > 1e-5 * abs(plane[0, 0])  # resampling leaves rounding errors
+        return bool(varies) and (not self.model.equalises or has_structure(plane[None]))
+
+    def _prepare(self, slicing: Slicing, planes: np.ndarray, limits: Range) -> np.ndarray:
+        if self.model.percentiles:
+            return slicing.pad(normalise(planes, limits))
+        return slicing.pad(planes, limits[0])
 
 
 def _pixel(model: PlaneModel, scene: Scene, kind: str, width: float) -> float:
@@ -90,12 +107,6 @@ def _pixel(model: PlaneModel, scene: Scene, kind: str, width: float) -> float:
 def _limits(values: np.ndarray, percentiles: Range | None) -> Range:
     dark, bright = np.percentile(values, percentiles or (1, 100)).tolist()
     return dark, max(bright, dark + _DIMMEST)
-
-
-def _has_signal(model: PlaneModel, plane: np.ndarray) -> bool:
-    return bool(np.ptp(plane) > 1e-5 * abs(plane[0, 0])) and (
-        not model.equalises or has_structure(plane[None])
-    )
 
 
 def _as_labels(found: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -72,8 +72,8 @@ def open_inputs(
         if image and all(channel is None for channel in channels):
             channels = [run["settings"].get(role) for role in ("nucleus", "membrane", "cytoplasm")]
     given = {kind: views for kind, views in given.items() if any(view is not None for view in views)}
-    for kind, views in (given or {"cells": [None]}).items():
-        if views[0] is None:
+    for kind, sources in (given or {"cells": [None]}).items():
+        if sources[0] is None:
             raise InputError(f"The XY masks are missing. Give them with --{OPTIONS[kind][0]}.")
     views = {kind: [m if m is None else open_masks(m, voxel_size) for m in given[kind]] for kind in given}
     for name, stack in _named(views).items():
@@ -93,13 +93,13 @@ def open_inputs(
     elif any(channel is not None for channel in channels):
         raise InputError("Channels belong to an image. Give it with --image, or leave them out.")
 
+    z, y, x = picture.spacing if picture else size
+
     def placed(masks: Stack | None, axis: int) -> Stack | None:
-        z, y, x = picture.spacing if picture else size
-        if masks is None or not (z and y and x or masks.source.format.startswith("folder")):
-            return masks
-        return on_grid(
-            masks, Slicing.native(shape, (z, y, x), axis) if z and y and x else Slicing.plain(shape, axis)
-        )
+        if masks and z and y and x:
+            return on_grid(masks, Slicing.native(shape, (z, y, x), axis))
+        is_folder = masks and masks.source.format.startswith("folder")
+        return on_grid(masks, Slicing.plain(shape, axis)) if masks and is_folder else masks
 
     views = {kind: [placed(masks, axis) for axis, masks in enumerate(views[kind])] for kind in views}
     inputs = Inputs(views, picture, roles, size)

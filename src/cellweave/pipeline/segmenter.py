@@ -115,7 +115,7 @@ class Segmenter:
             if paper:
                 return find_by_paper(network, volume, roles, scene, widths, paper, advance)
             return find(network, scene, widths, advance), Found()
-        scorer = paper and image_scorer(volume, roles, scene, paper, nuclei=len(widths) == 2)
+        scorer = image_scorer(volume, roles, scene, paper, nuclei=len(widths) == 2) if paper else None
         every = dict.fromkeys(
             widths, paper.every if paper else [1, int(scene.shape[0] > 1), int(scene.shape[0] > 1)]
         )
@@ -174,5 +174,5 @@ def _parse_options(options: ModelOptions) -> dict[str, Any]:
 
 
 def _raw_scene(volume: Stack, roles: Mapping[str, list[int]]) -> Scene:
-    channels = {role: np.sum(list(map(volume.read, roles[role])), 0, np.float32) for role in roles}
+    channels = {role: np.stack(list(map(volume.read, roles[role]))).sum(0, np.float32) for role in roles}
     return Scene(channels, volume.spacing)

@@ -1,6 +1,7 @@
 """Models in the bioimage.io format."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,25 +21,22 @@ _MICROMETRES = {"nanometer": 1e-3, "micrometer": 1.0, "millimeter": 1e3}
 def load(
     name: str, device: str, output: str = "", channels: str = "", threshold: float = 0.5, trust: bool = False
 ) -> PlaneModel:
-    from bioimageio.core import Sample, Tensor, create_prediction_pipeline, load_model_description
+    from bioimageio.core import load_model_description
     from bioimageio.core.backends import create_model_adapter
-    from bioimageio.core.proc_setup import get_requried_measures
-    from bioimageio.core.stat_calculators import compute_measures
 
-    layers = _words(output)
+    source, layers, roles = _source(name), _words(output), _words(channels)
     if not set(layers) <= set(_LAYERS) or not set(layers) - {"other"}:
         raise InputError(
             f"Say what each output channel of the model is ({', '.join(_LAYERS)}), as in "
             "--model-option output=labels or --model-option output=foreground,boundaries."
         )
-    description = load_model_description(_source(name), format_version="latest", perform_io_checks=False)
-    source, target = description.inputs[0], description.outputs[0]
-    axes = {str(axis.id) if axis.type == "space" else axis.type: axis for axis in source.axes}
+    description = load_model_description(source, format_version="latest", perform_io_checks=False)
+    axes = {str(axis.id) if axis.type == "space" else axis.type: axis for axis in description.inputs[0].axes}
     if len(description.inputs) > 1 or set(axes) - {"batch", "channel"} != {"y", "x"}:
         raise InputError(
             f"{name} does not take one 2D image: its axes are {', '.join(axes)}. Use a 2D model."
         )
-    roles, count = _words(channels), axes["channel"].size if "channel" in axes else 1
+    count = axes["channel"].size if "channel" in axes else 1
     if (len(roles) or 1) != count or not set(roles) <= set(_ROLES):
         raise InputError(
             f"{name} takes {count} channel(s). Give their roles in order, as in "
@@ -47,66 +45,88 @@ def load(
     weights = _choose_weights(description, name, device, trust)
     network = create_model_adapter(description, devices=[device], weight_format_priority_order=[weights])
     network.load()
-    measures = get_requried_measures(description).pre
-
-    def pick(given: Mapping[str, np.ndarray], kind: str) -> np.ndarray:
-        if missing := set(roles) - set(given):
-            raise InputError(f"{name} takes a {min(missing)} channel. Name it with --{min(missing)}.")
-        return np.stack([given[role] for role in roles] or [showing(given, kind)], -3)
-
-    def sample(plane: np.ndarray, statistics: Mapping[Any, Any]) -> Any:
-        names = [axes[key].id if key in axes else key for key in ("batch", "channel", "y", "x")]
-        data = Tensor(plane[None], names).data.squeeze(
-            [key for key in names[:2] if key in ("batch", "channel") and key not in axes]
-        )
-        tensor = Tensor.from_xarray(data.transpose(*(axis.id for axis in source.axes)))
-        return Sample({source.id: tensor}, dict(statistics), None)
-
-    def run(planes: Planes) -> Masks:
-        (kind,) = planes.kinds
-        # Its preprocessing then scales every plane by the statistics of the whole stack.
-        spread = pick({role: values[None] for role, values in planes.samples.items()}, kind)
-        statistics = compute_measures(measures, [sample(spread, {})]) if measures else {}
-        pipeline = create_prediction_pipeline(
-            description, model_adapter=network, fixed_dataset_statistics=statistics
-        )
-        masks = []
-        for plane in pick(planes.channels, kind):
-            rows, columns = plane.shape[1:]
-            fit = {key: _fitting(axes[key].size, side) for key, side in (("y", rows), ("x", columns))}
-            padding = [(0, 0), (0, max(fit["y"] - rows, 0)), (0, max(fit["x"] - columns, 0))]
-            given = sample(np.pad(plane, padding, "symmetric"), statistics)
-            if fit["y"] >= rows and fit["x"] >= columns:
-                result = pipeline.predict_sample_without_blocking(
-                    given, skip_input_padding=True, skip_output_cropping=True
-                )
-            elif "labels" in layers:
-                raise InputError(
-                    f"{name} takes only {fit['y']} × {fit['x']} pixels, and labels cannot be tiled. Use --crop."
-                )
-            else:
-                block = {**given.shape[source.id], **{axes[key].id: side for key, side in fit.items()}}
-                result = pipeline.predict_sample_with_fixed_blocking(given, {source.id: block})
-            maps = result.members[target.id].data.transpose(..., "y", "x").to_numpy()
-            maps = maps.reshape(-1, *maps.shape[-2:])
-            if maps.shape != (len(layers), *(given.shape[source.id][axes[key].id] for key in "yx")):
-                raise InputError(
-                    f"{name} gives {len(maps)} channel(s) of {maps.shape[1:]} pixels for a plane of {(rows, columns)}. "
-                    "Name each channel in the option `output`, and use a model that keeps a plane's size."
-                )
-            masks.append(_decode(dict(zip(layers, maps[:, :rows, :columns], strict=True)), threshold))
-        return {kind: masks}
-
     unit = _MICROMETRES.get(str(axes["x"].unit))
     record = {
         "weights": f"{description.name} ({weights})",
         "sha256": getattr(description.weights, weights).sha256,
-        "licence": str(description.license),
+        "licence": description.license,
     }
-    record = {key: str(value) for key, value in record.items() if value}
     return PlaneModel(
-        run, one_kind=True, pixel_size=unit and unit * axes["x"].scale, percentiles=None, record=record
+        _Package(name, description, network, axes, roles, layers, threshold).run,
+        one_kind=True,
+        pixel_size=unit and unit * axes["x"].scale,
+        percentiles=None,
+        record={key: f"{value}" for key, value in record.items() if value},
     )
+
+
+@dataclass(frozen=True)
+class _Package:
+    name: str
+    description: Any
+    network: Any
+    axes: Mapping[str, Any]
+    """Those of its input, under "batch", "channel", "y" and "x"."""
+    roles: list[str]
+    layers: list[str]
+    threshold: float
+
+    def run(self, planes: Planes) -> Masks:
+        from bioimageio.core import create_prediction_pipeline
+        from bioimageio.core.proc_setup import get_requried_measures
+        from bioimageio.core.stat_calculators import compute_measures
+
+        (kind,) = planes.kinds
+        # With these, its preprocessing scales every plane by the statistics of the whole stack.
+        spread = self._channels({role: values[None] for role, values in planes.samples.items()}, kind)
+        known = compute_measures(get_requried_measures(self.description).pre, [self._sample(spread, {})])
+        pipeline = create_prediction_pipeline(
+            self.description, model_adapter=self.network, fixed_dataset_statistics=known
+        )
+        maps = (self._predict(pipeline, plane, known) for plane in self._channels(planes.channels, kind))
+        return {kind: [_decode(dict(zip(self.layers, m, strict=True)), self.threshold) for m in maps]}
+
+    def _channels(self, given: Mapping[str, np.ndarray], kind: str) -> np.ndarray:
+        if missing := set(self.roles) - set(given):
+            raise InputError(f"{self.name} takes a {min(missing)} channel. Name it with --{min(missing)}.")
+        return np.stack([given[role] for role in self.roles] or [showing(given, kind)], -3)
+
+    def _sample(self, plane: np.ndarray, statistics: Mapping[Any, Any]) -> Any:
+        from bioimageio.core import Sample, Tensor
+
+        order = ("batch", "channel", "y", "x")
+        present = [key for key in order if key in self.axes]
+        array = plane[None][tuple(slice(None) if key in present else 0 for key in order)]
+        tensor = Tensor(
+            array.transpose(list(map(present.index, self.axes))), [a.id for a in self.axes.values()]
+        )
+        return Sample({self.description.inputs[0].id: tensor}, dict(statistics), None)
+
+    def _predict(self, pipeline: Any, plane: np.ndarray, statistics: Mapping[Any, Any]) -> np.ndarray:
+        """Return the CYX output for a CYX plane, which is padded to a size that it takes, or else tiled."""
+        _, rows, columns = plane.shape
+        fit = _fitting(self.axes["y"].size, rows), _fitting(self.axes["x"].size, columns)
+        padded = np.pad(
+            plane, [(0, 0), (0, max(fit[0] - rows, 0)), (0, max(fit[1] - columns, 0))], "symmetric"
+        )
+        sample, source = self._sample(padded, statistics), self.description.inputs[0].id
+        if padded.shape[1:] == fit:
+            result = pipeline.predict_sample_without_blocking(
+                sample, skip_input_padding=True, skip_output_cropping=True
+            )
+        elif "labels" in self.layers:
+            raise InputError(f"{self.name} takes only {fit} pixels, and labels cannot be tiled. Use --crop.")
+        else:
+            block = {**sample.shape[source], self.axes["y"].id: fit[0], self.axes["x"].id: fit[1]}
+            result = pipeline.predict_sample_with_fixed_blocking(sample, {source: block})
+        maps = result.members[self.description.outputs[0].id].data.transpose(..., "y", "x").to_numpy()
+        maps = maps.reshape(-1, *maps.shape[-2:])
+        if maps.shape != (len(self.layers), *padded.shape[1:]):
+            raise InputError(
+                f"{self.name} gives {maps.shape} (channels, y, x) for a plane of {padded.shape[1:]}. Name "
+                "every channel in the option `output`, and use a model that keeps a plane's size."
+            )
+        return maps[:, :rows, :columns]
 
 
 def _words(text: object) -> list[str]:

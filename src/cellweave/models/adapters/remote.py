@@ -7,7 +7,6 @@ import subprocess
 import sys
 import weakref
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -53,11 +52,11 @@ def load_remote(
 
     stop = weakref.finalize(ask, _stop, process)
     try:
-        loaded = ask((model, device, dict(options)))
+        fields = ask((model, device, dict(options)))
     except BaseException:
         stop()
         raise
-    return replace(loaded, run=ask, record={**loaded.record, "python": command[0]})
+    return PlaneModel(ask, **fields | {"record": {**fields["record"], "python": command[0]}})
 
 
 def serve() -> None:
@@ -67,7 +66,7 @@ def serve() -> None:
     try:
         name, device, options = pickle.load(questions)
         model = load_adapter(name, device, options, lambda text: _send(answers, ("say", text)))
-        _send(answers, ("done", replace(model, run=print)))  # its own function cannot travel
+        _send(answers, ("done", {key: value for key, value in vars(model).items() if key != "run"}))
         while True:
             masks = model.run(pickle.load(questions))
             _send(answers, ("done", {kind: list(map(np.asarray, masks[kind])) for kind in masks}))

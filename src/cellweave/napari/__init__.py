@@ -1,0 +1,1 @@
+"""The napari plugin: a reader for result folders, and widgets that call the public functions."""
