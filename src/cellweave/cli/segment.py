@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import cellweave
-from cellweave.cli import options, paper_options
+from cellweave.cli import options, other_models, paper_options
 from cellweave.cli.outcome import announce
 
 
@@ -24,17 +24,17 @@ def segment(
     nucleus_diameter: Annotated[
         float | None, typer.Option(metavar="UM", help="The same for nuclei, when there are cells too.")
     ] = None,
-    model: options.Model = "builtin",
+    model: other_models.Model = "builtin",
+    model_options: other_models.ModelOptions = None,
+    model_python: other_models.ModelPython = None,
+    keep_masks: other_models.KeepMasks = False,
     adapt: Annotated[
         bool, typer.Option("--adapt", help="First train the model on this image; needs no labels.")
     ] = False,
-    device: Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, coreml, directml or rocm.")] = "cpu",
-    drop: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FLAG,..", help="Remove no_nucleus, several_nuclei, stray_nucleus, touches_border."
-        ),
-    ] = None,
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="cpu, cuda, or another of the model's.")
+    ] = "cpu",
+    drop: options.Drop = None,
     crop: paper_options.Crop = None,
     downsample: paper_options.Downsample = None,
     boundaries: paper_options.Boundaries = False,
@@ -45,6 +45,9 @@ def segment(
     score_model: paper_options.ScoreModel = None,
     every: paper_options.Every = None,
     workers: options.Workers = None,
+    memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
+    block: options.Block = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Find every cell and nucleus in an image."""

@@ -8,19 +8,24 @@ from cellweave.errors import InputError
 from cellweave.io.boundaries import boundary_files
 from cellweave.io.headers import Scene as SceneName
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
+from cellweave.io.masks import kept_files
 from cellweave.io.results import Folder, check_output
 from cellweave.io.score_models import ScoreModelLike
-from cellweave.models.finding import find
+from cellweave.memory import Memory
 from cellweave.models.layout import kinds_shown
-from cellweave.models.model import BUILTIN, Model, load_model
+from cellweave.models.model import BUILTIN
 from cellweave.models.scale import choose_scales
 from cellweave.pipeline.assemble import assemble, parse_flags
 from cellweave.pipeline.finish import Found, finish, time_points
 from cellweave.pipeline.judging import with_quality
+from cellweave.pipeline.large import BlockSegmenter, labels_need, middle_part
 from cellweave.pipeline.numbers import Numbers
-from cellweave.pipeline.paper import find_by_paper, parse_method
+from cellweave.pipeline.paper import parse_method
 from cellweave.pipeline.part import Crop, Part
+from cellweave.pipeline.pool import Scheduler
+from cellweave.pipeline.resources import Resources
 from cellweave.pipeline.roles import Channels, read_scene, resolve_roles
+from cellweave.pipeline.segmenter import ModelLike, ModelOptions, Segmenter
 from cellweave.pipeline.train import adapt_to
 from cellweave.progress import say, step
 from cellweave.report.scale import scale_section
@@ -43,7 +48,10 @@ def segment(
     scene: SceneName = None,
     diameter: float | None = None,
     nucleus_diameter: float | None = None,
-    model: str | os.PathLike[str] | Model = BUILTIN,
+    model: ModelLike = BUILTIN,
+    model_options: ModelOptions = None,
+    model_python: str | os.PathLike[str] | None = None,
+    keep_masks: bool = False,
     adapt: bool = False,
     device: str = "cpu",
     drop: str | Iterable[str] | None = None,
@@ -57,6 +65,9 @@ def segment(
     choose_by: str | None = None,
     score_model: ScoreModelLike | None = None,
     workers: int | None = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
+    block: Numbers = None,
     overwrite: bool = False,
 ) -> Result:
     """Find every cell and nucleus in a 3D or 2D image.
@@ -73,11 +84,19 @@ def segment(
         As in `open_image`.
     diameter, nucleus_diameter : float, optional
         Typical widths in µm, found from the image by default. With only a nucleus channel, either sets it.
-    model : "builtin" or path
+    model : name, path or function
+        "builtin", a saved model, one of `list_models`, or any function from a YX plane to its labels.
+    model_options : mapping, optional
+        That model's own settings.
+    model_python : path, optional
+        The environment in which to run that model.
+    keep_masks : bool
+        Also save the 2D masks of the three views, for ``compose(masks=out)``.
     adapt : bool
         First train the model on the objects of this image that it is surest of (in a time series, those of
         the first time point). The model that was used is saved in `out`, as ``model.onnx``.
     device : {"cpu", "cuda", "coreml", "directml", "rocm"}
+        Other models take their library's names, such as "cuda:1" or "mps".
     drop : flag or flags, optional
         Remove the objects flagged "no_nucleus", "several_nuclei", "stray_nucleus" or "touches_border".
     crop : "Z0:Z1,Y0:Y1,X0:X1" or three slices, optional
@@ -93,6 +112,13 @@ def segment(
         For "paper": segment only every n-th plane of each view. 0 leaves a side view out.
     workers : int, optional
         Threads to use; all cores by default. The labels do not depend on it.
+    memory : str or int, optional
+        The most that the run may use, such as "4GB"; 60% of the machine's by default. What needs more is
+        done in blocks, into OME-Zarr labels, and goes on from the finished ones if it is run again.
+    scheduler : str or dask.distributed.Client, optional
+        Run the blocks on this cluster, which shares the file system. `memory` is then for each task.
+    block : (z, y, x), optional
+        Work in blocks of this many voxels, whatever the need.
     overwrite : bool
         Replace an earlier result in `out`.
     """
@@ -104,7 +130,8 @@ def segment(
     part = Part.parse(stack, crop, downsample)
     paper = parse_method(method, part.depth, jaccard, min_slices, choose_by, score_model, every)
     check_output(out, overwrite=overwrite, inputs=[stack])
-    network = load_model(model, device)
+    segmenter = Segmenter.load(model, device, model_options, model_python, keep_masks)
+    network, given = segmenter.network, segmenter.select(given, adapt, partial=bool(part.settings))
     settings = {
         **{role: [stack.channels[number] for number in numbers] for role, numbers in roles.items()},
         "diameter_um": diameter,
@@ -112,36 +139,41 @@ def segment(
         "method": method.lower(),
         **(paper.settings if paper else {}),
         **part.settings,
-        "model": network.name,
-        "device": network.device,
+        **segmenter.settings,
         "drop": flags,
     }
     seconds: dict[str, float] = {}
     files = dict(boundary_files(given)) if boundaries else {}
-    if adapt:
-        with limit_threads(workers):
-            network, settings["adapt"] = adapt_to(network, part.of(stack), roles, given, seconds)
-        files["model.onnx"] = lambda path: path.write_bytes(network.data)
+    whole_only = "--method paper" if paper else "--boundaries" if boundaries else segmenter.whole_only
+    resources = Resources([stack], out, memory, workers, scheduler, block, whole_only)
 
     def segment_volume(volume: Stack) -> Found:
+        in_blocks = BlockSegmenter(network, roles, given, flags, resources, settings, seconds)
+        if not resources.fits(labels_need(stack)):
+            return in_blocks(volume)
         with step("Reading", seconds):
             picture = read_scene(volume, roles)
         with step("Finding the scale", seconds):
             scales = choose_scales(network, picture, given)
         widths = {kind: scale.width for kind, scale in scales.items()}
+        if in_blocks.is_needed(stack, picture, widths, volume):
+            del picture
+            return in_blocks(volume, scales)
         with step("Segmenting", seconds) as advance:
-            if paper:
-                objects, choice = find_by_paper(network, volume, roles, picture, widths, paper, advance)
-            else:
-                objects, choice = find(network, picture, widths, advance), Found()
+            objects, choice = segmenter.find(network, volume, roles, picture, widths, paper, advance)
             found = assemble(objects, flags)
+        files.update(kept_files(segmenter.kept, stack.voxel_size))
         details = {**found.details, **choice.details}
         details |= {f"width_of_{kind}_um": width for kind, width in widths.items()}
         sections = [*choice.sections, scale_section(scales, stack.spacing[2])]
         with step("Scoring", seconds):
             return with_quality(replace(found, details=details, sections=sections), objects, picture)
 
-    with limit_threads(workers):
+    with resources, limit_threads(workers):
+        if adapt:
+            sample = middle_part(part.of(stack), resources)
+            network, settings["adapt"] = adapt_to(network, sample, roles, given, seconds)
+            files["model.onnx"] = lambda path: path.write_bytes(network.data)
         return finish(
             map(part.around(segment_volume), time_points(stack)),
             command="segment",
@@ -152,6 +184,7 @@ def segment(
             out=out,
             overwrite=overwrite,
             files=files,
+            resources=resources,
         )
 
 
