@@ -1,13 +1,17 @@
 """`cellweave.review`: a local server for one result or study."""
 
 import contextlib
+import mimetypes
 import secrets
 import socket
 import threading
+import time
 import webbrowser
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request
@@ -54,7 +58,18 @@ def review(
     announce : callable
         Is given the app's address.
     """
-    folder, result = Path(folder), None
+    with serving(Path(folder), image, port) as address, contextlib.suppress(KeyboardInterrupt):
+        announce(address)
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        while True:
+            time.sleep(3600)
+
+
+@contextlib.contextmanager
+def serving(folder: Path, image: ImageLike = None, port: int = 0) -> Iterator[str]:
+    """Run the server inside this block, and yield its address. Afterwards a result's report is up to date."""
+    result = None
     if is_result(folder):
         result = Reviewed(folder, image)
         app = _app(result_routes(result), "result.html")
@@ -65,25 +80,18 @@ def review(
     else:
         app = _app(study_routes(open_finished(folder)), "study.html")
     token = secrets.token_urlsafe(18)
-    config = uvicorn.Config(
-        Guard(app, token), log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=3
-    )
-    with _listen(port) as listener:
+    options: dict[str, Any] = {"log_level": "warning", "ws": "none", "timeout_graceful_shutdown": 3}
+    server = uvicorn.Server(uvicorn.Config(Guard(app, token), lifespan="off", **options))
+    # In a thread, the server has its own event loop, which a notebook needs.
+    with _listen(port) as listener, ThreadPoolExecutor(2) as threads:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
-        # Its own thread gives the server its own event loop, which a notebook needs.
-        server = uvicorn.Server(config)
-        serving = threading.Thread(target=server.run, args=[[listener]], daemon=True)
-        serving.start()
-        with contextlib.suppress(KeyboardInterrupt):
-            announce(address)
-            if browser:
-                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-            if result:
-                warm_up(result)
-            while serving.is_alive():
-                serving.join(0.5)  # on Windows, a wait without end cannot be interrupted
-        server.should_exit = True
-        serving.join()
+        threads.submit(server.run, [listener])
+        if result:
+            threads.submit(warm_up, result)
+        try:
+            yield address
+        finally:
+            server.should_exit = True
     if result and result.log.path.exists():
         with step("Updating the report"):
             result.update_report()
@@ -101,6 +109,7 @@ def _listen(port: int) -> socket.socket:
 
 
 def _app(routes: APIRouter, page: str) -> FastAPI:
+    mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers do not run
     app = FastAPI(openapi_url=None)
     app.include_router(routes, prefix="/api")
     app.get("/")(lambda: FileResponse(_STATIC / page))

@@ -1,10 +1,10 @@
 // Paging through each stack's projections and masks, to give verdicts.
 
-import { $, chip, clamp, el, fill, getArrays, hint, inTurn, meter, number, option, percent, percentiles, toast } from "./common.js";
+import { $, button, chip, clamp, el, fill, getArrays, hint, inTurn, meter, number, option, percent, percentiles, toast } from "./common.js";
 import { dot, reveal, stackLine, VERDICTS, verdictKeys } from "./judging.js";
 import { blend, outline, prepare, setScaleBar } from "./painting.js";
 
-const VIEWS = ["xy", "xz", "yz"], GAP = 8;
+const PLANES = [["xy", 2, 1], ["xz", 2, 0], ["yz", 1, 0]], GAP = 8;
 
 export class Mosaics {
   position = 0;
@@ -15,12 +15,14 @@ export class Mosaics {
     const move = (by) => inTurn(() => this.show(this.position + by));
     const pickRow = (row) => inTurn(() => ((this.row = row), this.render()));
     this.judge = inTurn((verdict, stay) => this.give([this.recipes[this.row]], verdict, stay));
+    this.zoom = inTurn(() => ((this.closer = !this.closer), this.render()));
     const both = (verdict) => [`Shift+${verdict[0].toUpperCase()}`, inTurn(() => this.give(this.recipes, verdict))];
     this.keys = [
       ["previous, next stack", { "←": move(-1), "→": move(1) }, true],
       ["recipe", { "↑": pickRow(0), "↓": pickRow(1) }, true],
       ...verdictKeys(this.judge, $("judging")),
-      ["the same for both recipes", Object.fromEntries(Object.keys(VERDICTS).slice(0, 3).map(both)), true],
+      ["closer", { C: this.zoom }, true],
+      ["for both recipes", Object.fromEntries(Object.keys(VERDICTS).slice(0, 3).map(both)), true],
     ];
     new ResizeObserver(() => !$("mosaic").hidden && this.pictures && this.render()).observe($("mosaic"));
   }
@@ -73,17 +75,19 @@ export class Mosaics {
       const found = judging.success.find((row) => row.recipe === recipe);
       return el("div", { className: "figure" },
         el("b", {}, found.imaged ? percent(found.success) : "–", el("small", {}, ` ${recipe}`)),
-        hint(`${number(found.usable)} of ${number(found.imaged)}`, found.imaged > 0 && ` · 95%: ${percent(found.low)} to ${percent(found.high)}`),
-        meter(found.imaged / this.order.length), hint(`${number(found.unreviewed)} still to judge`));
+        found.imaged > 0 && hint(`95% interval ${percent(found.low)} to ${percent(found.high)}`),
+        meter(found.imaged / this.order.length),
+        hint(`${number(found.usable)} of ${number(found.imaged)} · ${number(found.unreviewed)} still to judge`));
     }));
     const strips = [null, ...recipes].map((recipe, n) => this.strip(current, recipe, n - 1));
     fill($("mosaic"), strips);
     const [low, high] = percentiles(this.pictures.xy, [0.01, 0.998]);
-    const greys = VIEWS.map((view) => {
+    const greys = PLANES.map(([view]) => {
       const values = this.pictures[view];
       return blend([{ values, low, high, gamma: 0.7, colour: [235, 235, 235] }], values.shape[1], values.shape[0]);
     });
-    [null, ...recipes].forEach((recipe, n) => this.paint(strips[n], current, greys, recipe));
+    const spans = this.spans(current);
+    [null, ...recipes].forEach((recipe, n) => this.paint(strips[n], current, spans, greys, recipe));
   }
 
   strip({ stack, group }, recipe, row) {
@@ -97,32 +101,54 @@ export class Mosaics {
       Object.assign(el("select", { ariaLabel: `Recipe ${row + 1}`, onchange: choose }, others.map((name) => option(name))), { value: recipe }),
       el("span", { className: "where" }, `threshold ${number(found.threshold)}`, found.doubts && ` · ${found.doubts}`),
       found.verdict && chip(found.verdict, found.verdict),
-    ] : [el("b", { className: "name" }, stack), el("span", { className: "where" }, group), hint("XY, XZ, YZ")];
+    ] : [el("b", { className: "name" }, stack), el("span", { className: "where" }, group), hint("XY, XZ, YZ"),
+      el("span", { className: "switch" }, button("Closer", "", this.zoom, { ariaPressed: !!this.closer }))];
     const onclick = inTurn(() => recipe && ((this.row = row), this.render()));
     return el("div", { className: `view ${row === this.row ? "active" : ""}` },
       el("div", { className: "view-head" }, head),
       el("div", { className: "stage", onclick }, el("canvas"), !recipe && el("span", { className: "bar" })));
   }
 
+  /** The start and length in voxels, along z, y and x, of the whole stack or of what is around its masks. */
+  spans({ depth, height, width }) {
+    const sides = [depth, height, width], low = [...sides], high = [0, 0, 0];
+    for (const recipe of this.closer ? this.recipes : []) {
+      for (const [view, across, down] of PLANES) {
+        this.pictures[`${recipe} ${view}`].forEach((inside, i) => {
+          if (!inside) return;
+          for (const [axis, at] of [[across, i % sides[across]], [down, Math.floor(i / sides[across])]]) {
+            [low[axis], high[axis]] = [Math.min(low[axis], at), Math.max(high[axis], at + 1)];
+          }
+        });
+      }
+    }
+    return sides.map((side, axis) => {
+      const margin = Math.ceil(0.15 * (high[axis] - low[axis])) + 2, start = Math.max(low[axis] - margin, 0);
+      return high[axis] ? [start, Math.min(high[axis] + margin, side) - start] : [0, side];
+    });
+  }
+
   /** Draws the three projections side by side at one scale, in true proportions. */
-  paint(strip, stack, greys, recipe) {
+  paint(strip, stack, spans, greys, recipe) {
     const canvas = strip.querySelector("canvas"), [context, ratio] = prepare(canvas);
-    const [z, y, x] = [stack.depth * stack.voxel_z_um, stack.height * stack.voxel_y_um, stack.width * stack.voxel_x_um];
+    const lengths = [..."zyx"].map((axis, n) => spans[n][1] * stack[`voxel_${axis}_um`]), [z, y, x] = lengths;
     const scale = Math.min((canvas.clientWidth - 4 * GAP) / (2 * x + y), (canvas.clientHeight - GAP) / Math.max(y, z));
     let left = (canvas.clientWidth - 2 * GAP - (2 * x + y) * scale) / 2;
     if (!recipe) setScaleBar(strip.querySelector(".bar"), scale, 70, "µm");
-    [[x, y], [x, z], [y, z]].forEach((sides, n) => {
-      const [width, height] = sides.map((side) => Math.max(1, Math.round(side * scale)));
+    PLANES.forEach(([view, across, down], n) => {
+      const [width, height] = [across, down].map((axis) => Math.max(1, Math.round(lengths[axis] * scale)));
       const place = [Math.round(left), Math.round((canvas.clientHeight - height) / 2), width, height];
       left += width + GAP;
-      context.drawImage(greys[n], ...place);
+      context.globalAlpha = recipe ? 0.55 : 1; // dim, so that the mask stands out and what it left out still shows
+      context.drawImage(greys[n], spans[across][0], spans[down][0], spans[across][1], spans[down][1], ...place);
+      context.globalAlpha = 1;
       if (!recipe) return;
-      const labels = this.pictures[`${recipe} ${VIEWS[n]}`];
-      const [columns, rows] = [[width, labels.shape[1]], [height, labels.shape[0]]].map(([pixels, count]) => {
+      const labels = this.pictures[`${recipe} ${view}`];
+      const [columns, rows] = [[width, spans[across]], [height, spans[down]]].map(([pixels, [start, count]]) => {
         const length = Math.round(pixels * ratio);
-        return Int32Array.from({ length }, (_, at) => ((at + 0.5) * count) / length);
+        return Int32Array.from({ length }, (_, at) => start + ((at + 0.5) * count) / length);
       });
-      const look = { chosen: 1, fill: 0.2, thin: Math.round(ratio) / 2 };
+      const look = { chosen: 1, fill: 0.42, thin: Math.round(ratio) / 2 };
       context.drawImage(outline({ labels, width: labels.shape[1] }, columns, rows, look), ...place);
     });
   }

@@ -19,7 +19,7 @@ $("views").classList.toggle("thin", depth < 0.4 * Math.min(height, width));
 const channels = new Channels(about, () => slices.refresh());
 const slices = new Slices(about, channels, inTurn(click));
 const list = new CellList(about, inTurn(pickCell));
-const scene = new Scene($("scene"), {
+const scene = new Scene($("shapes"), {
   tilt: [3, -4],
   hover: (label) => ($("scene-hover").textContent = label ? `${noun} ${label}` : ""),
   pick: inTurn(pickCell),
@@ -210,7 +210,7 @@ const drawScene = latest(async () => {
   const layers = [{ meshes: own, palette, flat }, { meshes: others, palette, flat, opacity: whole ? 1 : 0.16 }];
   await scene.draw(layers, whole ? `all ${t}` : `${t} ${label}`, { room: whole ? 1.15 : 1.05 });
   if (whole || label) $("scene-note").textContent = flat ? `Rough shapes of ${number(meshes.length)} ${about.kind}` : "";
-  $("scene").dataset.shown = whole ? "all" : label;
+  $("shapes").dataset.shown = whole ? "all" : label;
 });
 
 function showWhole(whole) {

@@ -49,8 +49,8 @@ function join({ meshes, palette, opacity = 1, flat = false }) {
     type: "mesh3d", x, y, z, i, j, k, intensity, opacity, flatshading: flat, hoverinfo: "none",
     cmin: 0, cmax: palette.length, showscale: false,
     colorscale: stops.map((rgb, n) => [n / palette.length, `rgb(${rgb})`]),
-    lighting: { ambient: 0.45, diffuse: 0.7, specular: 0.12, roughness: 0.6, vertexnormalsepsilon: 0, facenormalsepsilon: 0 },
-    lightposition: { x: -30000, y: 50000, z: -250 },
+    lighting: { ambient: 0.4, diffuse: 0.62, specular: 0.12, roughness: 0.6, vertexnormalsepsilon: 0, facenormalsepsilon: 0 },
+    lightposition: { x: -70000, y: 100000, z: -250 },
   };
   return { trace, owners };
 }

@@ -1,0 +1,127 @@
+import json
+
+import numpy as np
+import pytest
+
+import cellweave
+from cellweave.io.bricks import Bricks
+
+
+def arrays(response):
+    body = response.raise_for_status().content
+    end, found = 4 + int.from_bytes(body[:4], "little"), {}
+    for name, dtype, shape in json.loads(body[4:end])["arrays"]:
+        end += -end % 4
+        found[name] = np.frombuffer(body, dtype, np.prod(shape), end).reshape(shape)
+        end += found[name].nbytes
+    return found
+
+
+def test_only_its_own_page_with_the_token_is_served(connect, result):
+    api = connect(result)
+    url = api.base_url
+    assert url.host == "127.0.0.1" and api.get("about").is_success
+    for path in ("/", "/api/about", "/wrong/api/about", "/static/result.js", "/é/"):
+        assert api.get(url.copy_with(path=path)).status_code == 403
+    for header in ({"Host": "example.org"}, {"Origin": "http://example.org"}, {"Origin": "null"}):
+        assert api.post("change", json={"revision": 0, "op": "undo"}, headers=header).status_code == 403
+    top = url.path.removesuffix("api/")
+    for path in ("static/%2e%2e/server.py", "static/..%2fserver.py", "run.json", "docs", "openapi.json"):
+        assert api.get(url.copy_with(raw_path=(top + path).encode())).status_code == 404
+    assert "default-src 'self'" in api.get(url.copy_with(path=top)).headers["Content-Security-Policy"]
+    with pytest.raises(cellweave.InputError, match="--port"):
+        connect(result, port=url.port)
+
+
+def test_a_bad_request_gets_the_reason_and_changes_nothing(connect, result):
+    api, as_json = connect(result), {"Content-Type": "application/json"}
+    for response, status, reason in [
+        (api.change("delete", 99), 400, "no label 99"),
+        (api.change("delete"), 400, "give 1"),
+        (api.change("merge", 2, 2), 400, "itself"),
+        (api.change("split", 3), 400, "two points"),
+        (api.change("split", 3, points=[[7, 10, 50], [7, 10, 50]]), 400, "the same"),
+        (api.change("split", 3, points=[[7, 10, 50], [99, 10, 5]]), 400, "inside label 3"),
+        (api.change("judge", right=True), 400, "position"),
+        (api.change("delete", 2, t=1), 400, "time point"),
+        (api.change("paint", 2), 422, "op"),
+        (api.change("delete", 2, lables=[]), 422, "lables"),
+        (api.post("change", content='{"revision": NaN}', headers=as_json), 422, "revision"),
+        (api.post("change", content="{", headers=as_json), 422, "JSON"),
+        (api.post("change", content=bytes(2**18 + 1)), 413, "262,144"),
+        (api.post("change", content=iter([b"{}"])), 411, "Content-Length"),
+        (api.get("slice", params={"start": [0, 0, 0], "size": [14, 60, 80]}), 400, "one voxel thick"),
+        (api.get("slice", params={"start": [14, 0, 0], "size": [1, 9, 9]}), 400, "within"),
+        (api.get("slice", params={"start": [0] * 3, "size": [1] * 3, "channel": 2}), 400, "channel 2"),
+        (api.get("cells", params={"sort": "colour"}), 400, "no column"),
+    ]:
+        assert response.status_code == status and reason in response.json()["error"]
+    assert not (result / "edits.jsonl").exists()
+
+
+def test_slices_lists_and_meshes_show_the_corrected_cells(connect, result, tissue):
+    api = connect(result)
+    api.change("split", 3, points=[[7, 10, 50], [7, 10, 70]])
+    cells = cellweave.read_result(result).cells
+    window = {"start": [1, 11, 41], "size": [12, 1, 39], "step": [1, 1, 2], "channel": 1}
+    found, region = arrays(api.get("slice", params=window)), np.s_[1:13, 11:12, 41::2]
+    assert (found["labels"] == cells[region]).all() and 13 in found["labels"]
+    assert (found["nuclei"] == tissue.in_nucleus[region]).all()
+    assert (found["1"] == cellweave.open_image(tissue.image).read(1)[region]).all()
+    assert [row["label"] for row in api.get("cells").json()["rows"]][:4] == [4, 5, 6, 7]
+    largest = api.get("cells", params={"sort": "voxels", "descending": True}).json()["rows"][0]
+    assert largest["voxels"] == np.bincount(cells.ravel()).max()
+    around = arrays(api.get("meshes", params={"label": 13}))
+    assert around["sizes"][0, 0] == 13 and {3, 8} <= set(around["sizes"][:, 0])
+    centre = np.argwhere(cells == 13).mean(axis=0) * (1, 0.5, 0.5)
+    assert np.allclose(around["vertices"][: around["sizes"][0, 1]].mean(axis=0), centre[::-1], atol=1)
+
+
+def test_bricks_give_what_the_image_holds_within_their_budget():
+    volume, rng = np.arange(9 * 1100 * 1030, dtype=np.uint32).reshape(9, 1100, 1030), np.random.default_rng(0)
+    bricks, stack = Bricks(2**25), cellweave.open_image(volume)
+    for _ in range(12):
+        region = tuple(slice(rng.integers(side), None, rng.integers(1, 6)) for side in volume.shape)
+        assert (bricks.read(stack, 0, region) == volume[region]).all()
+
+
+def test_a_studys_outlines_and_verdicts_are_checked_and_not_overwritten(connect, study):
+    api, stack = connect(study.folder), "gel/a"
+    drawn = {
+        "stack": stack,
+        "view": "xz",
+        "rater": "Ann",
+        "points": [[2, 1], [8, 1], [8, 5], [2, 5]],
+        "was": None,
+    }
+    stamp = api.post("outline", json=drawn).json()["stamp"]
+    assert [outline.inside.sum() for outline in study.outlines()] == [24]
+    judged = {"stack": stack, "recipe": "A12", "verdict": "rejected", "was": ["", ""]}
+    api.post("verdict", json=judged).raise_for_status()
+    for path, body, status in [
+        ("outline", drawn | {"rater": " ann"}, 409),
+        ("outline", drawn | {"was": stamp, "points": [[1, 1], [2, 2]]}, 400),
+        ("outline", drawn | {"points": [[1, 1]] * 2001}, 422),
+        ("outline", drawn | {"rater": " "}, 422),
+        ("outline", drawn | {"stack": "../a"}, 400),
+        ("verdict", judged | {"recipe": "auto", "verdict": "usable"}, 409),
+        ("verdict", judged | {"verdict": "fine"}, 400),
+        ("verdict", judged | {"note": "x" * 2001}, 422),
+    ]:
+        assert api.post(path, json=body).status_code == status
+    api.post("verdict", json=judged | {"recipe": "auto", "verdict": "usable", "was": ["rejected", ""]})
+    assert study.verdicts().query("verdict != ''")[["recipe", "verdict"]].to_numpy().tolist() == [
+        ["auto", "usable"]
+    ]
+    api.post("outline", json=drawn | {"was": stamp, "points": []}).raise_for_status()
+    assert not list(study.outlines())
+
+
+def test_gallery_meshes_are_in_micrometres_at_every_level(connect, study):
+    api, row = connect(study.folder), study.results().query("recipe == 'auto'").iloc[0]
+    coarse, fine = (
+        arrays(api.get("meshes", params={"recipe": "auto", "number": 0, "side": s})) for s in (1.5, 0)
+    )
+    assert len(coarse["faces"]) < len(fine["faces"]) / 4
+    for mesh in (coarse, fine):
+        assert np.allclose(np.ptp(mesh["vertices"], axis=0), [row[f"extent_{a}_um"] for a in "xyz"], atol=2.5)
