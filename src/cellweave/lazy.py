@@ -58,7 +58,9 @@ class Lazy:
             time = range(len(self))[key]
             return Lazy(self.shape[1:], self.dtype, lambda part: self.read((slice(time, time + 1), *part))[0])
         key = key if isinstance(key, tuple) else (key,)
-        key += (slice(None),) * (self.ndim - len(key))
+        at = key.index(...) if ... in key else len(key)
+        before, after = key[:at], key[at + 1 :]
+        key = (*before, *[slice(None)] * (self.ndim - len(before) - len(after)), *after)
         picked = [range(length)[part] for length, part in zip(self.shape, key, strict=True)]
         spans = [part if isinstance(part, range) else range(part, part + 1) for part in picked]
         shape = [len(part) for part in picked if isinstance(part, range)]

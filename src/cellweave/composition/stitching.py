@@ -8,6 +8,7 @@ Volumes here hold *codes*: twice the label, plus 1 in the nucleus.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -102,7 +103,7 @@ def cut_pieces(canvas: np.ndarray, region: Region, shape: Sequence[int]) -> tupl
     on_border = np.zeros(len(facts["object"]), bool)
     for axis, span in enumerate(region):
         for name, at, is_end in (("low", 0, span.start == 0), ("high", -1, span.stop == shape[axis])):
-            plane = (*core[:axis], at, *core[axis + 1 :])
+            plane: Any = (*core[:axis], at, *core[axis + 1 :])
             if is_end:
                 on_border[pieces[plane]] |= shape[axis] > 1 or axis > 0
                 continue

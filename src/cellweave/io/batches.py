@@ -1,6 +1,7 @@
 """A batch's folder, and its file of options."""
 
 import json
+import shutil
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -58,6 +59,8 @@ class BatchFolder:
         """Record the settings, and remove the summaries, which would make an unfinished batch look whole."""
         for name in SUMMARIES:
             (self.path / name).unlink(missing_ok=True)
+        for abandoned in self.path.glob("results/.*.partial"):
+            shutil.rmtree(abandoned, ignore_errors=True)
         record = {"format": FORMAT, "settings": settings}
         write_file(self.path / _RECORD, json.dumps(record, indent=2).encode() + b"\n")
         (self.path / ".done").mkdir(exist_ok=True)

@@ -79,6 +79,7 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
 def save_volume(path: Path, volume: np.ndarray) -> None:
     """Save a ZYX volume. Doing so again, even at the same time, never leaves a chunk missing."""
     import zarr  # slow to import, and most runs have no blocks
+    from zarr.codecs import BloscCodec, BytesCodec
 
     array = zarr.open_array(
         path,
@@ -86,7 +87,7 @@ def save_volume(path: Path, volume: np.ndarray) -> None:
         shape=volume.shape,
         dtype=volume.dtype,
         chunks=_CHUNK,
-        codecs=[zarr.codecs.BytesCodec(), zarr.codecs.BloscCodec(cname="lz4")],
+        codecs=[BytesCodec(), BloscCodec(cname="lz4")],
     )
     array[:] = volume
 

@@ -171,14 +171,16 @@ def _read(path: Path, number: int, options: dict[str, Any], key: Region) -> np.n
         if key == tuple(slice(0, length) for length in series.shape):
             return series.asarray()
         if series.dataoffset is not None:
-            return _read_plain(path, series, series.dtype.newbyteorder(tif.byteorder), key)
+            return _read_plain(path, series, series.dataoffset, series.dtype.newbyteorder(tif.byteorder), key)
         import zarr  # slow to import, and not needed for a whole file
 
         with series.aszarr(level=0) as store:
             return np.asarray(zarr.open_array(store, mode="r")[key])
 
 
-def _read_plain(path: Path, series: tifffile.TiffPageSeries, dtype: np.dtype, key: Region) -> np.ndarray:
+def _read_plain(
+    path: Path, series: tifffile.TiffPageSeries, offset: int, dtype: np.dtype, key: Region
+) -> np.ndarray:
     """Read only the rows wanted of an uncompressed file, where one strip is often a whole plane."""
     outer = series.axes.rindex("Y") if "Y" in series.axes else 0
     rows, row_shape = key[outer], series.shape[outer + 1 :]
@@ -186,9 +188,9 @@ def _read_plain(path: Path, series: tifffile.TiffPageSeries, dtype: np.dtype, ke
 
         def read_rows(at: Position, part: Region) -> np.ndarray:
             first = np.ravel_multi_index((*at.values(), rows.start), series.shape[: outer + 1])
-            file.seek(series.dataoffset + int(first) * math.prod(row_shape) * dtype.itemsize)
+            file.seek(offset + int(first) * math.prod(row_shape) * dtype.itemsize)
             values = np.empty((rows.stop - rows.start, *row_shape), dtype)
-            if file.readinto(values) < values.nbytes:
+            if file.readinto(values.view(np.uint8).data) < values.nbytes:
                 raise damaged(path, "some of its planes are missing")
             return values[:, *part[1:]]
 

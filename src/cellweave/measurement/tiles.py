@@ -49,10 +49,10 @@ def add_up_tile(
         add_surface(framed, case_areas(spacing), surface)
     pairs, faces = [], []
     for axis in range(3):
-        a, b, count = overlaps(*(framed[*inner[:axis], at, *inner[axis + 1 :]] for at in (0, 1)))
+        a, b, shared = overlaps(*(framed[*inner[:axis], at, *inner[axis + 1 :]] for at in (0, 1)))
         touching = (a > 0) & (b > 0) & (a != b)
         pairs.append(np.sort(np.column_stack([a, b])[touching]))
-        faces.append(np.outer(count[touching], np.arange(3) == axis))
+        faces.append(np.outer(shared[touching], np.arange(3) == axis))
     count = len(ids) - 1
     rim = Sums(
         ids[1:],

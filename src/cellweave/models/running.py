@@ -29,12 +29,16 @@ def run_views(
     widths: Mapping[str, float],
     every: Mapping[str, Sequence[int]],
     advance: Advance = lambda done: None,
+    samples: Mapping[str, np.ndarray] | None = None,
 ) -> ViewMasks:
     """Segment in 2D, for each kind in `every`, each n-th plane of the three views; 0 leaves a view out.
 
     `widths` are the objects' in µm. The scene is normalised, unless the model takes raw intensities.
+    For a block of an image, give the `samples` of the whole.
     """
-    samples = {role: image.ravel()[sample_places(image.size)] for role, image in scene.channels.items()}
+    samples = samples or {
+        role: image.ravel()[sample_places(image.size)] for role, image in scene.channels.items()
+    }
     limits = {role: _limits(values, model.percentiles) for role, values in samples.items()}
     runner = _Runner(model, scene, widths, limits, {} if model.percentiles else samples)
     masks: ViewMasks = {k: [np.zeros(scene.shape, np.uint16) if n else None for n in every[k]] for k in every}

@@ -31,11 +31,12 @@ from cellweave.pipeline.pool import Failure, Pool
 from cellweave.pipeline.roles import resolve_roles
 from cellweave.pipeline.segment import segment
 from cellweave.progress import hide_progress, say, step
-from cellweave.report.batch import outliers_first, write_summary
+from cellweave.report.batch import MEASURES, outliers_first, write_summary
 from cellweave.threads import limit_threads, thread_count
 
 _COMMANDS: dict[str, Callable[..., object]] = {"segment": segment, "isolate": isolate}
 _STAINS = {"segment": ROLES, "isolate": ("channel", "nucleus")}
+_COLUMNS = ["image", "group", *MEASURES, "seconds", "error", "file", "result"]
 _RESOURCES = ("workers", "memory", "scheduler")
 _TYPES = {
     bool: "true or false",
@@ -245,19 +246,7 @@ def _summarise(
         except InputError as error:
             errors[sample.name] = str(error)
         rows.append(row | {"error": errors.get(sample.name, "")})
-    names = [
-        "image",
-        "group",
-        "objects",
-        "median_volume_um3",
-        "median_confidence",
-        "quality",
-        "seconds",
-        "error",
-        "file",
-        "result",
-    ]
-    images = outliers_first(pd.DataFrame(rows, columns=names).astype({"objects": "Int64"}))
+    images = outliers_first(pd.DataFrame(rows, columns=_COLUMNS).astype({"objects": "Int64"}))
     with whole_file(folder.path / "cells.csv") as path:
         write_tables(
             path, list(columns), (table_of(sample) for sample in samples if sample.name not in errors)

@@ -98,12 +98,12 @@ class _Store:
 
 def _find(store: _Store, block: int, method: Method) -> dict[str, Any]:
     found = method(store.blocks.region(block, store.blocks.halo))
-    volumes = {kind: labels for kind in ("cells", "nuclei") if (labels := getattr(found, kind)) is not None}
-    labels, nuclei = [*volumes.values(), None][:2]
+    kinds = [kind for kind in ("cells", "nuclei") if getattr(found, kind) is not None]
+    labels, nuclei = (found.nuclei, None) if found.cells is None else (found.cells, found.nuclei)
     codes, view = stitching.encode(labels, nuclei, store.blocks, block)
     save_volume(store.volume("found", block), codes)
     details = {**found.details, "objects": int(view["centred"].sum())}
-    notes = {"kinds": list(volumes), "columns": list(found.columns), "removed": found.removed}
+    notes = {"kinds": kinds, "columns": list(found.columns), "removed": found.removed}
     columns = {
         f"column {name}": np.append(np.zeros(1, values.dtype), values)[: len(view["size"])]
         for name, values in found.columns.items()

@@ -1,6 +1,5 @@
 """`cellweave.compose`: from 2D masks made elsewhere to 3D cells."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -104,20 +103,13 @@ def compose(
         )
     check_output(out, overwrite=overwrite, inputs=[*stacks.values(), picture])
     seconds: dict[str, float] = {}
-    uses = {
-        "--method paper": paper,
-        "--boundaries": boundaries,
-        "--nuclei": "nuclei" in kinds,
-        "--drop": flags,
-    }
-    whole_only = next((option for option, used in uses.items() if used), None)
+    whole_only = "--method paper" if paper else "--boundaries" if boundaries else None
     resources = Resources(list(stacks.values()), out, memory, workers, scheduler, block, whole_only)
-    beside = math.prod(first.shape) * (4 * len(roles) + 12 * (len(kinds) - 1))  # bytes of stains and nuclei
 
     def compose_volume(time: int) -> Found:
         views = {kind: [view and view.at(time) for view in inputs.views[kind]] for kind in kinds}
-        if not resources.fits(compose_need(first.shape) + held_need(first) + beside):
-            return compose_in_blocks(views["cells"], resources, seconds)
+        if not resources.fits(compose_need(first.shape, len(kinds), len(roles)) + held_need(first)):
+            return compose_in_blocks(views, flags, resources, seconds)
         with step("Reading", seconds):
             volumes = {kind: [view and read_masks(view) for view in views[kind]] for kind in kinds}
             at = picture.at(time) if picture and roles else None

@@ -1,6 +1,7 @@
 """What `segment` and `compose` need in memory, and how they work in blocks when that is too much."""
 
 import math
+import uuid
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,11 +18,13 @@ from cellweave.labels.counts import sizes
 from cellweave.labels.pieces import split_pieces
 from cellweave.lazy import Lazy
 from cellweave.memory import BASE, gigabytes
+from cellweave.models.adapters.protocol import PlaneModel
 from cellweave.models.finding import find, working_pixels
 from cellweave.models.layout import kinds_shown
 from cellweave.models.model import Model
+from cellweave.models.running import run_views
 from cellweave.models.scale import Scale, choose_scales
-from cellweave.models.scene import Scene
+from cellweave.models.scene import Scene, combine
 from cellweave.pipeline.assemble import assemble
 from cellweave.pipeline.blockwise import Method, find_in_blocks
 from cellweave.pipeline.finish import Found
@@ -29,13 +32,17 @@ from cellweave.pipeline.judging import with_quality
 from cellweave.pipeline.large_scores import pooled_quality
 from cellweave.pipeline.part import Part
 from cellweave.pipeline.resources import LEAST_FOR_TILES, MOST_THREADS, Need, Resources
-from cellweave.pipeline.sampling import LargeScene
+from cellweave.pipeline.roles import raw_scene
+from cellweave.pipeline.sampling import LargeScene, sample_markers
 from cellweave.progress import say, step
 from cellweave.quality.score import Quality
 from cellweave.report.page import Section
 from cellweave.report.quality import quality_section
 from cellweave.report.scale import scale_section
 from cellweave.stack import Region, Stack
+
+Views = Mapping[str, Sequence[Any]]
+"""For "cells" and "nuclei": the Stack of each view's masks, or None."""
 
 _HALO = 2.0  # in typical widths: half of a large object, and the context that the network looks at
 _PLANE_BYTES = 130  # of the network's layers, for each pixel of a plane in work
@@ -73,8 +80,9 @@ def held_need(stack: Stack) -> float:
     return math.prod(stack.shape) * 12 * (stack.n_times - 1)
 
 
-def compose_need(shape: Sequence[int]) -> float:
-    return math.prod(shape) * _COMPOSE_BYTES
+def compose_need(shape: Sequence[int], kinds: int = 1, roles: int = 0) -> float:
+    """Return the bytes for composing some kinds of object, with some stains at hand."""
+    return math.prod(shape) * (_COMPOSE_BYTES + 12 * (kinds - 1) + 4 * roles)
 
 
 @dataclass(frozen=True)
@@ -82,6 +90,7 @@ class BlockSegmenter:
     """`segment` for a volume that does not fit, with the settings of the run."""
 
     network: Model
+    other: PlaneModel | None
     roles: Mapping[str, list[int]]
     given: Mapping[str, float | None]
     drop: Sequence[str]
@@ -91,44 +100,60 @@ class BlockSegmenter:
 
     def is_needed(self, stack: Stack, scene: Scene, widths: Mapping[str, float], volume: Stack) -> bool:
         """Tell whether a volume of a stack is too large to segment whole, now that its scale is known."""
-        return not self.resources.fits(
-            held_need(stack) + segment_need(volume, len(self.roles), working_pixels(scene, widths))
-        )
+        return not self.resources.fits(held_need(stack) + self._need(volume, scene, widths)(volume.shape))
+
+    def _need(self, volume: Stack, scene: Scene, widths: Mapping[str, float]) -> Need:
+        if self.other:
+            return partial(compose_need, kinds=len(widths), roles=2 * len(self.roles))
+        return partial(segment_need, volume, len(self.roles), working_pixels(scene, widths))
 
     def __call__(self, volume: Stack, scales: Mapping[str, Scale] | None = None) -> Found:
         resources, seconds = self.resources, self.seconds
-        resources.open_scratch(self.settings, self.network.data)
+        # A model that gives no record of its weights may have changed since an interrupted run.
+        unknown = uuid.uuid4().hex if self.other and not self.other.record else ""
+        resources.open_scratch(self.settings, self.network.data, unknown)
         with step("Reading", seconds) as advance:
-            image = LargeScene.survey(volume, self.roles, resources.pool, advance)
+            samples = sample_markers(volume, self.roles, resources.pool, advance)
+        image = LargeScene.of(volume, self.roles, samples)
         scene = image.lazy(resources.pool)
         if scales is None:
             with step("Finding the scale", seconds):
                 scales = choose_scales(self.network, scene, self.given)
         widths = {kind: scale.width for kind, scale in scales.items()}
         halo = [math.ceil(_HALO * max(widths.values()) / size) for size in volume.spacing]
-        need = partial(segment_need, volume, len(self.roles), working_pixels(scene, widths))
+        need = self._need(volume, scene, widths)
         method = partial(_segment_block, self.network, image, widths)
+        if self.other:
+            resources.keep_local(self.other, f"--model {self.settings['model']}")
+            mixed = {
+                role: combine(markers, image.ranges[role])
+                if self.other.percentiles
+                else np.sum(markers, 0, np.float32)
+                for role, markers in samples.items()
+            }
+            method = partial(_run_model_on_block, self.other, image, mixed, widths)
         found, details = _run(
             method, volume, halo, need, resources, seconds, self.drop, (image.ranges, widths)
         )
         judged = pooled_quality(
             [Quality(d["quality"], d["quality_lost_to"]) for d in details], [d["objects"] for d in details]
         )
-        more = {f"width_of_{kind}_um": width for kind, width in widths.items()}
+        more: dict[str, Any] = {f"width_of_{kind}_um": width for kind, width in widths.items()}
         more |= {"quality": judged.score, "quality_lost_to": judged.lost}
         sections = [quality_section(judged), scale_section(scales, volume.spacing[2]), *found.sections]
         return replace(found, details={**found.details, **more}, sections=sections)
 
 
 def compose_in_blocks(
-    views: Sequence[Stack | None], resources: Resources, seconds: dict[str, float]
+    views: Views, drop: Sequence[str], resources: Resources, seconds: dict[str, float]
 ) -> Found:
-    """Compose one time point of the XY, XZ and YZ masks."""
-    assert views[0] is not None
-    resources.open_scratch([view is not None for view in views])
+    """Compose one time point of the XY, XZ and YZ masks of each kind of object."""
+    xy = next(iter(views.values()))[0]
+    resources.open_scratch({kind: [view is not None for view in views[kind]] for kind in views})
     with step("Finding the scale", seconds):
-        reach = math.ceil(_HALO * _mask_width(Lazy.of(views[0])))
-    return _run(partial(_compose_block, views), views[0], [reach] * 3, compose_need, resources, seconds)[0]
+        reach = math.ceil(_HALO * _mask_width(Lazy.of(xy)))
+    need = partial(compose_need, kinds=len(views))
+    return _run(partial(_compose_block, views), xy, [reach] * 3, need, resources, seconds, drop)[0]
 
 
 def middle_part(volume: Stack, resources: Resources) -> Stack:
@@ -176,13 +201,29 @@ def _section(blocks: Blocks) -> Section:
 
 
 def _segment_block(network: Model, image: LargeScene, widths: Mapping[str, float], region: Region) -> Found:
-    scene: Scene = image.block(region)
+    scene = image.block(region)
     objects = find(network, scene, widths)
     return with_quality(assemble(objects), objects, scene)
 
 
-def _compose_block(views: Sequence[Stack | None], region: Region) -> Found:
-    return assemble({"cells": consensus([view and read_masks(view, region) for view in views])})
+def _run_model_on_block(
+    model: PlaneModel,
+    image: LargeScene,
+    samples: Mapping[str, np.ndarray],
+    widths: Mapping[str, float],
+    region: Region,
+) -> Found:
+    scene, sides = image.block(region), int(image.stack.shape[0] > 1)
+    seen = scene if model.percentiles else raw_scene(image.stack, image.roles, region)
+    masks = run_views(model, seen, widths, dict.fromkeys(widths, (1, sides, sides)), samples=samples)
+    objects = {kind: consensus(masks.pop(kind)) for kind in widths}
+    return with_quality(assemble(objects), objects, scene)
+
+
+def _compose_block(views: Views, region: Region) -> Found:
+    return assemble(
+        {kind: consensus([view and read_masks(view, region) for view in views[kind]]) for kind in views}
+    )
 
 
 def read_masks(stack: Stack, region: Region = ()) -> np.ndarray:

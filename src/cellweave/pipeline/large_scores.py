@@ -11,7 +11,7 @@ from cellweave.io.images import read_labels
 from cellweave.labels.pairs import add_up_pairs, overlaps
 from cellweave.pipeline.pool import Pool
 from cellweave.pipeline.resources import Resources
-from cellweave.pipeline.sampling import LargeScene
+from cellweave.pipeline.sampling import LargeScene, sample_markers
 from cellweave.quality.score import Quality, quality
 from cellweave.stack import Region, Stack
 
@@ -55,7 +55,7 @@ class BlockScorer:
         return [int(np.count_nonzero(ids)) for ids, _, _ in parts]
 
     def quality(self, labels: Stack, roles: Mapping[str, list[int]], counts: Sequence[int]) -> Quality:
-        image = LargeScene.survey(self.stack, roles, self.pool)
+        image = LargeScene.of(self.stack, roles, sample_markers(self.stack, roles, self.pool))
         return pooled_quality(self.pool.map(partial(_judge, image, labels), self.regions), counts)
 
 

@@ -1,11 +1,14 @@
 """Where tasks run: in this process, in Dask workers that we start, or on a Dask cluster that exists."""
 
 import logging
+import os
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
+from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -48,7 +51,7 @@ class Pool:
         self.remote = scheduler is not None
         self.workers, self.threads = 1 if _in_task.get() else workers, 1 if self.remote else threads
         self._exits = ExitStack()
-        self._client = self._connect(scheduler) if self.remote else None
+        self._client: Any = self._connect(scheduler) if self.remote else None
 
     def __enter__(self) -> Self:
         return self
@@ -58,6 +61,12 @@ class Pool:
 
     def close(self) -> None:
         self._exits.close()
+
+    def close_local(self) -> None:
+        """Go on in this process, unless on a cluster."""
+        if not self.remote:
+            self.close()
+            self.workers, self.threads = 1, self.threads and self.threads * self.workers
 
     def task_memory(self) -> int | None:
         """Return the bytes that each task may use on the cluster, if its workers have limits."""
@@ -75,7 +84,8 @@ class Pool:
         from distributed import KilledWorker, as_completed
 
         client = self._client = self._client or self._start()
-        waiting, running, ended = enumerate(items), {}, as_completed(loop=client.loop)
+        running: dict[Any, int] = {}
+        waiting, ended = enumerate(items), as_completed(loop=client.loop)
 
         def hand_out() -> None:
             # Outcomes take memory, so only a few tasks wait: enough that an adaptive cluster grows.
@@ -132,9 +142,10 @@ class Pool:
 
     def _start(self) -> Any:
         import dask
-        import loky  # noqa: F401 (registers its start method)
         from distributed import Client, LocalCluster
+        from loky.backend.process import LokyProcess
 
+        LokyProcess.kill = LokyProcess.terminate  # Dask calls it on a stuck worker, and loky lacks it
         self._exits.enter_context(dask.config.set(_LOCAL))
         cluster = LocalCluster(
             n_workers=self.workers,
@@ -143,11 +154,23 @@ class Pool:
             security=True,  # throwaway TLS keys, so that other users of this machine cannot send it code
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
+            preload=[__name__],
+            local_directory=self._exits.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)),
             memory_limit=0,  # tasks are sized to fit; Dask could only pause or kill them
             silence_logs=logging.CRITICAL,
         )
         self._exits.enter_context(cluster)
         return self._exits.enter_context(Client(cluster, set_as_default=False))
+
+
+def dask_setup(worker: object) -> None:
+    """Leave Ctrl-C to the program that started this worker."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def dask_teardown(worker: object) -> None:
+    """End this worker without waiting for its task, whose outcome is no longer wanted."""
+    os._exit(0)
 
 
 def _call(work: Callable[[Item], Outcome], item: Item, threads: int | None) -> Outcome:

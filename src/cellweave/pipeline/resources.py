@@ -91,11 +91,25 @@ class Resources:
         # Blocks get all the memory only if even the smallest need it, as with very wide cells.
         for room in (min(self.memory, _MOST_PER_BLOCK), self.memory):
             if found := Blocks.cheapest(shape, halo, need, room - BASE):
-                self.pool.workers = self.pool.workers if room <= _MOST_PER_BLOCK else 1
+                if room > _MOST_PER_BLOCK:
+                    self.pool.close_local()
                 return found
         raise self._too_little(
             BASE + need([min(side, 4 * reach) for side, reach in zip(shape, halo, strict=True)])
         )
+
+    def keep_local(self, model: object, name: str) -> None:
+        """Keep a model, which may hold a GPU, in this process. For a cluster, check that it can be sent."""
+        self.pool.close_local()
+        if self.pool.remote:
+            import cloudpickle
+
+            try:
+                cloudpickle.dumps(model)
+            except Exception as error:
+                raise InputError(
+                    f"{name} cannot be sent to workers ({error}). Leave --scheduler out."
+                ) from error
 
     def open_scratch(self, *settings: object) -> Path:
         """Return the folder for this run's blocks, with whatever an earlier run with the same input left."""

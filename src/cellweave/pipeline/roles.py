@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
+import numpy as np
+
 from cellweave.errors import InputError
 from cellweave.models.scene import Scene, combine
-from cellweave.stack import Channel, Stack, numbered
+from cellweave.stack import Channel, Region, Stack, numbered
 from cellweave.threads import in_threads
 
 Channels = Channel | Iterable[Channel] | None
@@ -28,3 +30,9 @@ def read_scene(stack: Stack, roles: Mapping[str, list[int]]) -> Scene:
     """Read one time point, with the markers of each role combined."""
     volumes = in_threads(lambda numbers: combine(map(stack.read, numbers)), roles.values())
     return Scene(dict(zip(roles, volumes, strict=True)), stack.spacing)
+
+
+def raw_scene(stack: Stack, roles: Mapping[str, list[int]], region: Region = ()) -> Scene:
+    """Read one time point, or a region of it, with the raw intensities of each role added up."""
+    channels = {role: np.sum([stack.read(n, region) for n in roles[role]], 0, np.float32) for role in roles}
+    return Scene(channels, stack.spacing)

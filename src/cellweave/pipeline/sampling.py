@@ -16,6 +16,17 @@ from cellweave.pipeline.pool import Pool
 from cellweave.progress import Advance
 from cellweave.stack import Region, Stack
 
+Markers = dict[str, list[np.ndarray]]
+"""The values of each role's channels at some voxels."""
+
+
+def sample_markers(
+    stack: Stack, roles: Mapping[str, list[int]], pool: Pool, advance: Advance = lambda done: None
+) -> Markers:
+    """Read the voxels that decide the contrast, in one pass through the image. That finds damage early."""
+    places = np.unravel_index(sample_places(math.prod(stack.shape)), stack.shape)
+    return _read_points(stack, roles, pool, places, advance)
+
 
 @dataclass(frozen=True)
 class LargeScene:
@@ -26,12 +37,8 @@ class LargeScene:
     ranges: Mapping[str, list[Range]]
 
     @classmethod
-    def survey(
-        cls, stack: Stack, roles: Mapping[str, list[int]], pool: Pool, advance: Advance = lambda done: None
-    ) -> "LargeScene":
-        """Set the contrast, in one pass through the image. That also finds any damage early."""
-        places = np.unravel_index(sample_places(math.prod(stack.shape)), stack.shape)
-        samples = _read_points(stack, roles, pool, places, advance)
+    def of(cls, stack: Stack, roles: Mapping[str, list[int]], samples: Markers) -> "LargeScene":
+        """Set the contrast from `sample_markers`."""
         return cls(stack, roles, {role: marker_ranges(markers) for role, markers in samples.items()})
 
     def block(self, region: Region) -> Scene:
@@ -71,8 +78,7 @@ def _read_points(
     pool: Pool,
     places: Sequence[np.ndarray],
     advance: Advance = lambda done: None,
-) -> dict[str, list[np.ndarray]]:
-    """Return the values of each role's channels at some z, y and x."""
+) -> Markers:
     regions = tiles(stack.shape, 4 * TILE_VOXELS)
     sides, points = np.array(extent(regions[0])), np.array(places, np.int32)
     tile = np.ravel_multi_index(tuple(points // sides[:, None]), -(-np.array(stack.shape) // sides))

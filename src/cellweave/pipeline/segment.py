@@ -148,7 +148,9 @@ def segment(
     resources = Resources([stack], out, memory, workers, scheduler, block, whole_only)
 
     def segment_volume(volume: Stack) -> Found:
-        in_blocks = BlockSegmenter(network, roles, given, flags, resources, settings, seconds)
+        in_blocks = BlockSegmenter(
+            network, segmenter.other, roles, given, flags, resources, settings, seconds
+        )
         if not resources.fits(labels_need(stack)):
             return in_blocks(volume)
         with step("Reading", seconds):

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cellweave.errors import InputError
 from cellweave.models.adapters.catalogue import Entry, catalogue, load_adapter, load_function
 from cellweave.models.adapters.protocol import PlaneModel
@@ -21,6 +19,7 @@ from cellweave.models.scene import Scene
 from cellweave.pipeline.finish import Found
 from cellweave.pipeline.masks import compose_masks
 from cellweave.pipeline.paper import Chosen, PaperOptions, find_by_paper, image_scorer, segment_views
+from cellweave.pipeline.roles import raw_scene
 from cellweave.progress import Advance, say
 from cellweave.stack import Stack
 
@@ -79,7 +78,7 @@ class Segmenter:
     @property
     def whole_only(self) -> str | None:
         """The option in use that cannot be served in blocks, if any."""
-        return f"--model {self.settings['model']}" if self.other else "--keep-masks" if self.keep else None
+        return "--keep-masks" if self.keep else None
 
     def select(
         self, widths: Mapping[str, float | None], adapt: bool, partial: bool
@@ -122,7 +121,7 @@ class Segmenter:
         if paper and len(widths) == 2 and not self.keep:
             every["nuclei"] = [paper.every[0], 0, 0]
         if self.other:
-            seen = scene if self.other.percentiles else _raw_scene(volume, roles)
+            seen = scene if self.other.percentiles else raw_scene(volume, roles)
             masks = run_views(self.other, seen, widths, every, lambda done: advance(0.9 * done))
         else:
             masks = {
@@ -171,8 +170,3 @@ def _parse_options(options: ModelOptions) -> dict[str, Any]:
         with suppress(ValueError):  # what is not a number, true or false stays text
             parsed[key] = json.loads(text.lower() if text.isalpha() else text)
     return parsed
-
-
-def _raw_scene(volume: Stack, roles: Mapping[str, list[int]]) -> Scene:
-    channels = {role: np.stack(list(map(volume.read, roles[role]))).sum(0, np.float32) for role in roles}
-    return Scene(channels, volume.spacing)

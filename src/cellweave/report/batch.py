@@ -17,7 +17,7 @@ UNUSUAL = 3.5
 
 # For each column: its name for readers, whether it is compared by ratio (and then in both directions; the
 # others are odd only when low), and the least spread, so that near-identical images have no outliers.
-_MEASURES = {
+MEASURES = {
     "objects": ("objects", True, 0.1),
     "median_volume_um3": ("median volume (µm³)", True, 0.1),
     "median_confidence": ("median confidence", False, 0.03),
@@ -28,8 +28,8 @@ _MOST_GROUPS = 12
 
 def outliers_first(images: pd.DataFrame) -> pd.DataFrame:
     """Add how unusual each image is and why, and sort by that. Failed images come before all others."""
-    oddness, reasons = np.zeros(len(images)), [[] for _ in range(len(images))]  # type: ignore[var-annotated]
-    for column, (name, by_ratio, least) in _MEASURES.items():
+    oddness, reasons = np.zeros(len(images)), [list[str]() for _ in range(len(images))]
+    for column, (name, by_ratio, least) in MEASURES.items():
         values = images[column].astype(float)
         if values.isna().all():
             continue
@@ -56,7 +56,7 @@ def write_summary(path: Path, title: str, images: pd.DataFrame, settings: Mappin
     """Write the page for `outliers_first` rows, with links to each image's own report."""
     failed, done = images[images["error"] != ""], images[images["error"] == ""]
     unusual = done[done["unusual"] != ""]
-    measures = {column: name for column, (name, _, _) in _MEASURES.items() if done[column].notna().any()}
+    measures = {column: name for column, (name, _, _) in MEASURES.items() if done[column].notna().any()}
     sections = []
     if len(failed):
         text = "Mend these, and run the same command again: finished images are skipped."
@@ -70,7 +70,7 @@ def write_summary(path: Path, title: str, images: pd.DataFrame, settings: Mappin
         figures = [
             categories.strips(
                 {str(group): rows[column].dropna().astype(float) for group, rows in groups},
-                name.capitalize().replace("µM", "µm"),
+                name.capitalize(),
                 name,
             )
             for column, name in measures.items()
