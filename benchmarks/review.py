@@ -9,10 +9,11 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 from playwright.sync_api import sync_playwright
 from scipy.spatial import KDTree
 from skimage.segmentation import find_boundaries
@@ -73,11 +74,14 @@ def opened(browser, folder, tab=""):
     """Start the command, and load its page as soon as it prints the address."""
     page, start = browser.new_page(viewport={"width": 1366, "height": 768}), time.perf_counter()
     page.add_init_script(WATCH)
+    page.set_default_timeout(60_000)
+    spent = processor_ms()
     command = [sys.executable, "-m", "cellweave", "review", folder, "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, page:
         try:
             address = server.stdout.readline().split()[-1]
-            show("command to address", [1000 * (time.perf_counter() - start)])
+            page.spent = processor_ms()
+            show("command to address", [(1000 * (time.perf_counter() - start), page.spent - spent)])
             page.goto(address + tab, wait_until="commit")
             yield page
         finally:
@@ -88,32 +92,50 @@ def wait(page, change):
     return page.wait_for_function("name => window.changes?.[name]", arg=change, polling=20).json_value()
 
 
+def processor_ms():
+    """The processor time so far of the server and the browser, which other load hardly changes."""
+    total = 0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4]) if process.name() != "node" else 0
+    return 1000 * total
+
+
 def timed(page, keys, change):
-    """Press keys at a person's pace, and time the last."""
+    """Press keys, each when the page has come to rest, and time the last."""
     for key in keys.split():
-        time.sleep(0.1)
+        before, spent = -1e9, processor_ms()
+        while spent - before > 20:
+            time.sleep(0.45)
+            before, spent = spent, processor_ms()
         page.evaluate("changes = {}")
         page.keyboard.press(key)
-    return wait(page, change)
+    return wait(page, change), processor_ms() - spent
+
+
+def loaded(page, change):
+    return [(wait(page, change), processor_ms() - page.spent)]
 
 
 def show(name, times):
-    spread = f"  (median of {len(times)}; slowest {max(times):,.0f})" if len(times) > 1 else ""
-    print(f"  {name:<28}{np.median(times):7,.0f} ms{spread}", flush=True)
+    (clock, processor), slowest = np.median(times, axis=0), np.max(times, axis=0)[0]
+    spread = f"  (median of {len(times)}; slowest {slowest:,.0f})" if len(times) > 1 else ""
+    print(f"  {name:<26}{clock:7,.0f} ms, processor {processor:6,.0f} ms{spread}", flush=True)
 
 
 def time_result(browser, folder):
     print("A result of 64 × 1024 × 1024 with 20,000 cells")
     (folder / "edits.jsonl").unlink(missing_ok=True)
     with opened(browser, folder) as page:
-        show("first picture", [wait(page, "xy data-at")])
-        show("all three views", [max(wait(page, f"{view} data-at") for view in ("xz", "yz"))])
-        show("next slice, whole plane", [timed(page, "ArrowRight", "xy data-at") for _ in range(20)])
+        show("first picture", loaded(page, "xy data-at"))
+        show("all three views", loaded(page, "yz data-at"))
+        page.wait_for_selector("body[data-ready]")
+        show("next slice, whole plane", [timed(page, "ArrowRight", "xy data-at") for _ in range(11)])
         show("first 3D view", [timed(page, "ArrowDown", "shapes data-shown")])
         apart = "Shift+ArrowLeft Space Shift+ArrowRight Space"
-        edits = {"accept": "a", "delete": "d", "merge": "m 1", "undo": "z", "split": f"ArrowDown s {apart}"}
-        times = [[timed(page, keys, "xy data-revision") for keys in edits.values()] for _ in range(7)]
-        for name, column in zip(edits, np.transpose(times), strict=True):
+        edits = {"accept": "a", "delete": "d", "merge": "m 1", "undo": "z", "split": f"s {apart}"}
+        times = [[timed(page, keys, "xy data-revision") for keys in edits.values()] for _ in range(3)]
+        for name, column in zip(edits, np.swapaxes(times, 0, 1), strict=True):
             show(name, column)
         sent = page.evaluate(
             "performance.getEntriesByType('resource').map(r => r.name.includes('/api/') * r.encodedBodySize)"
@@ -124,10 +146,10 @@ def time_result(browser, folder):
 def time_gallery(browser, folder):
     print("A gallery of 150 cells")
     with opened(browser, folder, "#gallery") as page:
-        show("all cells, coarse", [wait(page, "gallery data-level")])
+        show("all cells, coarse", loaded(page, "gallery data-level"))
         assert page.get_attribute("#gallery", "data-cells") == "150"
         page.wait_for_selector("#gallery[data-level='2']", timeout=120_000)
-        show("finest level", [page.evaluate("performance.now()")])
+        show("finest level", [(page.evaluate("performance.now()"), processor_ms() - page.spent)])
 
 
 if __name__ == "__main__":

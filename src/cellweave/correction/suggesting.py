@@ -10,7 +10,7 @@ from cellweave.labels.counts import sizes
 
 _FAINT_WALL = 0.35  # on a scale from the cell's inside (0) to its other borders (1)
 _BROAD_CONTACT = 0.12  # of the cell's surface
-_FLAT_SIDE = 0.2  # half a ball's is a quarter of its voxel faces
+_FLAT_SIDE = 0.24  # half a ball's is a quarter of its voxel faces
 _FRAGMENT = 0.1  # of the typical size
 
 
@@ -73,7 +73,7 @@ def _merge(
             found = (2 + share, Fix("merge", "The border between them runs through a nucleus.", other))
         elif walls is not None and not shared.all():
             border = (walls.flat[own] + walls.flat[beyond]) / 2
-            inside, rest = np.median(walls[mask]), border[~shared].mean()
+            inside, rest = np.percentile(walls[mask], 35), border[~shared].mean()
             contrast = (np.median(border[shared]) - inside) / (rest - inside) if rest > inside else 1
             if contrast < _FAINT_WALL:
                 found = (1 + share - contrast, Fix("merge", "The image shows no border between them.", other))

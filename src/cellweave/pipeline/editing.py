@@ -120,9 +120,9 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 def warm_up(result: Reviewed) -> None:
     """Load the compiled kernels on a tiny volume, so that the first edit does not wait for them."""
-    cells, stack = np.arange(64, dtype=np.uint32).reshape(4, 4, 4) // 32 + 1, None
-    if result.image:
-        stack = open_image(cells.astype(result.image.dtype))
+    cells = np.repeat(np.array([1, 2], result.objects.dtype), 500).reshape(10, 10, 10)
+    stack = result.image and open_image(cells.astype(result.image.dtype))
     measure_labels(cells, voxel_size=result.spacing, stack=stack)
     nucleus_points(cells > 1, result.spacing)
+    split_mask(cells > 0, [(0, 0, 0), (9, 9, 9)], result.spacing, None)
     list(sampled_meshes(cells, (0, 0, 0), np.ones(3, int), result.spacing))

@@ -84,6 +84,10 @@ def result_routes(result: Reviewed) -> APIRouter:
         result.log.catch_up()
         return reply(_state(result))
 
+    @routes.get("/prepare")
+    def prepare() -> None:
+        editing.warm_up(result)
+
     @routes.get("/slice")
     def plane(window: Annotated[Window, Query()]) -> Response:
         time, shape = time_point(window.t), result.objects.shape

@@ -23,7 +23,6 @@ from starlette.staticfiles import StaticFiles
 from cellweave.errors import InputError
 from cellweave.io.images import ImageLike
 from cellweave.io.results import Folder, is_result
-from cellweave.pipeline.editing import warm_up
 from cellweave.pipeline.reviewed import Reviewed
 from cellweave.progress import step
 from cellweave.review_app.guard import Guard
@@ -83,11 +82,9 @@ def serving(folder: Path, image: ImageLike = None, port: int = 0) -> Iterator[st
     options: dict[str, Any] = {"log_level": "warning", "ws": "none", "timeout_graceful_shutdown": 3}
     server = uvicorn.Server(uvicorn.Config(Guard(app, token), lifespan="off", **options))
     # In a thread, the server has its own event loop, which a notebook needs.
-    with _listen(port) as listener, ThreadPoolExecutor(2) as threads:
+    with _listen(port) as listener, ThreadPoolExecutor(1) as thread:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
-        threads.submit(server.run, [listener])
-        if result:
-            threads.submit(warm_up, result)
+        thread.submit(server.run, [listener])
         try:
             yield address
         finally:

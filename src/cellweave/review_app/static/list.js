@@ -11,6 +11,7 @@ export class CellList {
   descending = false;
   time = 0;
   chosen = null;
+  place = 0; // where the user last was in the list
   page = { start: 0, total: 0, rows: [] };
 
   constructor(about, choose) {
@@ -29,7 +30,7 @@ export class CellList {
     return index < 0 ? -1 : this.page.start + index;
   }
 
-  async load(where = { start: this.page.start, holding: this.chosen }) {
+  async load(where = { start: this.page.start, holding: this.queue ? null : this.chosen }) {
     const order = this.queue ? {} : { sort: this.sort, descending: this.descending };
     const asked = (this.asked = get("cells", { t: this.time, ...order, ...where })), page = await asked;
     if (asked !== this.asked) return;
@@ -45,7 +46,8 @@ export class CellList {
 
   async show(label) {
     this.chosen = label;
-    if (label && this.position < 0) await this.load();
+    // The queue keeps the user's place; the table goes to the cell.
+    if (label && this.position < 0 && !this.queue) await this.load();
     else this.mark();
   }
 
@@ -56,6 +58,7 @@ export class CellList {
   }
 
   mark() {
+    if (this.position >= 0) this.place = this.position;
     for (const row of $("list").querySelectorAll("tbody tr")) row.classList.toggle("chosen", +row.dataset.label === this.chosen);
     $("list").querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
   }

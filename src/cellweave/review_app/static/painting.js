@@ -9,6 +9,8 @@ export const PALETTE = [
 ];
 export const colourOf = (label) => (label * 5) % PALETTE.length;
 const PARTNER = [80, 240, 255], WHITE = [255, 255, 255];
+// These canvases get new pixels for every picture, so keeping them on a graphics card only adds copies.
+const contextOf = (canvas) => canvas.getContext("2d", { willReadFrequently: true });
 const pixel = ([r, g, b], opacity) => r | (g << 8) | (b << 16) | (Math.round(255 * opacity) << 24);
 
 /** Returns a canvas with a pixel per voxel. Each layer has values, low, high, a colour and perhaps a gamma. */
@@ -30,9 +32,11 @@ export function blend(layers, width, height) {
 
 function toCanvas(image) {
   const canvas = el("canvas", { width: image.width, height: image.height });
-  canvas.getContext("2d").putImageData(image, 0, 0);
+  contextOf(canvas).putImageData(image, 0, 0);
   return canvas;
 }
+
+const differs = (values, own, a, b, c, d) => values[a] !== own || values[b] !== own || values[c] !== own || values[d] !== own;
 
 /**
  * Returns a canvas with outlines that are a screen pixel thin at any zoom.
@@ -63,11 +67,10 @@ export function outline({ labels, nuclei, width }, columns, rows, { chosen, part
         down = rows[Math.min(y + reach, lastY)];
       }
       const left = columns[Math.max(x - reach, 0)], right = columns[Math.min(x + reach, lastX)];
-      const differs = (values, own) =>
-        left < 0 || right < 0 || up < 0 || down < 0 || values[row + left] !== own || values[row + right] !== own ||
-        values[up * width + column] !== own || values[down * width + column] !== own;
-      out[y * columns.length + x] = differs(labels, label) ? edge
-        : nuclei && (label === chosen || label === partner) && nuclei[row + column] && differs(nuclei, 1) ? nuclear : inside;
+      const a = row + left, b = row + right, c = up * width + column, d = down * width + column;
+      const onEdge = (left | right | up | down) < 0 || differs(labels, label, a, b, c, d);
+      const onNucleus = !onEdge && reach > thin && nuclei?.[row + column] && differs(nuclei, 1, a, b, c, d);
+      out[y * columns.length + x] = onEdge ? edge : onNucleus ? nuclear : inside;
     }
   }
   return toCanvas(image);
@@ -75,9 +78,10 @@ export function outline({ labels, nuclei, width }, columns, rows, { chosen, part
 
 /** Sizes a canvas for the screen, and returns its context, cleared, in CSS pixels. */
 export function prepare(canvas) {
-  const ratio = Math.min(devicePixelRatio, 2), context = canvas.getContext("2d");
-  canvas.width = Math.max(1, Math.round(canvas.clientWidth * ratio));
-  canvas.height = Math.max(1, Math.round(canvas.clientHeight * ratio));
+  const ratio = Math.min(devicePixelRatio, 2), context = contextOf(canvas);
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.max(1, Math.round(side * ratio)));
+  if (width === canvas.width && height === canvas.height) context.reset();
+  else Object.assign(canvas, { width, height });
   context.scale(ratio, ratio);
   return [context, ratio];
 }

@@ -28,6 +28,7 @@ const scene = new Scene($("shapes"), {
 // Choosing
 
 async function choose(label, frame = true) {
+  if (frame) app.picked = false;
   app.cell = label ? await get("cell", { t: app.time, label }) : null;
   const { row, point, fix } = app.cell ?? {}, offered = app.tab !== "audit" && !row?.review ? fix : null;
   app.tool = null;
@@ -48,7 +49,7 @@ async function click(point, label) {
   if (app.tool === "split" && slices.marks.length) return edit("split", [chosen()], [slices.marks[0], point]);
   if (app.tool === "split") (slices.marks = [point]), render();
   slices.moveTo(point);
-  if (!app.tool && app.tab !== "audit" && label && label !== chosen()) await choose(label, false);
+  if (!app.tool && app.tab !== "audit" && label && label !== chosen()) (app.picked = true), await choose(label, false);
 }
 
 async function step(by) {
@@ -58,7 +59,7 @@ async function step(by) {
     return position >= 0 && position <= open && ask(position);
   }
   // A cell that was just corrected has left the queue, whose next one has moved up into its place.
-  const position = list.position < 0 ? (app.resume ?? 0) : Math.max(list.position + by, 0);
+  const position = list.position < 0 ? list.place : Math.max(list.position + by, 0);
   const label = await list.labelAt(position);
   if (label) await choose(label);
 }
@@ -67,13 +68,14 @@ async function setTime(time) {
   if (time === app.time) return;
   $("time").value = app.time = slices.time = list.time = time;
   await Promise.all([choose(null), list.load({ start: 0 })]);
+  list.place = 0;
 }
 
 async function openTab(tab) {
   showTab((app.tab = tab));
   if (tab === "audit") return ask();
-  list.queue = tab === "queue";
-  await Promise.all([list.load({ holding: chosen() }), choose(chosen(), false)]);
+  Object.assign(list, { queue: tab === "queue", place: 0 });
+  await Promise.all([list.load({ holding: list.queue ? null : chosen() }), choose(chosen(), false)]);
 }
 
 // Changing
@@ -105,16 +107,15 @@ function describe({ op, labels: [a, b] }) {
 }
 
 async function edit(op, labels, points = []) {
-  const { position } = list, stays = op === "merge" || op === "split";
+  const { place } = list, stays = op === "merge" || op === "split";
   await change({ op, labels, points });
   toast(describe(app.state.undo));
-  app.resume = Math.max(position, 0);
+  if (stays) return Promise.all([choose(app.state.undo.labels[0], false), list.load()]);
   list.chosen = null;
-  if (stays) return Promise.all([list.load(), choose(app.state.undo.labels[0], false)]);
   await list.load();
   // A cell that was picked in the picture keeps the picture where it is.
-  if (position < 0) return choose(op === "accept" ? labels[0] : null, false);
-  await choose(await list.labelAt(position + (op === "accept" && !list.queue ? 1 : 0)));
+  if (app.picked) return choose(op === "accept" ? labels[0] : null, false);
+  await choose(await list.labelAt(place + (op === "accept" && !list.queue ? 1 : 0)));
 }
 
 const mergeWith = (label) => edit("merge", [chosen(), label]);
@@ -272,4 +273,7 @@ fill($("time"), [...Array(about.times).keys()].map((time) => option(time)));
 $("time").onchange = inTurn(() => setTime(+$("time").value));
 addEventListener("focus", inTurn(catchUp));
 adopt(state);
-actions.open("queue");
+await actions.open("queue");
+await slices.rest;
+await get("prepare");
+document.body.dataset.ready = true;

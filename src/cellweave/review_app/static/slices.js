@@ -75,9 +75,12 @@ export class Slices {
     return this.moveTo(this.cursor.with(axis, this.cursor[axis] + step));
   }
 
-  /** Fetches what is missing. It ends when the XY view is up to date. */
-  refresh() {
-    return this.views.map((view) => (view.draw(), view.load()))[0];
+  /** Fetches what is missing. It ends with the XY view, which goes first: the others may take a whole file. */
+  async refresh() {
+    const [main, ...sides] = this.views;
+    for (const view of this.views) view.draw();
+    await main.load();
+    this.rest = Promise.all(sides.map((view) => view.load()));
   }
 
   /** Returns the crosshair's voxel and its label. */
