@@ -11,7 +11,9 @@ import tifffile
 
 import cellweave
 from cellweave.io.results import fingerprint
+from cellweave.lazy import Lazy
 from cellweave.measurement.table import measure_labels
+from cellweave.pipeline.finish import Found, finish
 from cellweave.review_app.server import serving
 
 HALVES = [[7, 10, 50], [7, 10, 70]]
@@ -95,8 +97,8 @@ def test_an_edit_stays_in_its_time_point_and_may_outgrow_the_label_type(connect,
 def test_nuclei_in_one_plane_can_be_edited_until_none_is_left(connect, tmp_path):
     nuclei = np.zeros((1, 20, 30), np.uint16)
     nuclei[0, 5:15, 5:25] = 1
-    found = cellweave.pipeline.finish.Found(nuclei=nuclei)
-    cellweave.pipeline.finish.finish(found, command="segment", out=tmp_path / "flat")
+    found = Found(nuclei=nuclei)
+    finish(found, command="segment", out=tmp_path / "flat")
     api = connect(tmp_path / "flat")
     api.change("split", 1, points=[[0, 10, 9], [0, 10, 20]]).raise_for_status()
     now = cellweave.read_result(tmp_path / "flat")
@@ -107,6 +109,29 @@ def test_nuclei_in_one_plane_can_be_edited_until_none_is_left(connect, tmp_path)
     assert api.get("cells").json()["rows"] == []
     assert api.get("meshes").is_success
     assert "No nuclei" in api.get("report").text
+
+
+def test_a_result_in_zarr_is_corrected_without_being_loaded(connect, tissue, tmp_path):
+    cells, nuclei = (
+        Lazy.of(cellweave.open_image(v)) for v in (tissue.cells, tissue.cells * tissue.in_nucleus)
+    )
+    stack, folder = cellweave.open_image(tissue.image), tmp_path / "large"
+    finish(
+        Found(cells, nuclei),
+        command="segment",
+        stack=stack,
+        settings={"membrane": stack.channels[1:]},
+        out=folder,
+    )
+    assert (folder / "cells.ome.zarr").is_dir()
+    api = connect(folder)
+    api.change("split", 3, points=HALVES).raise_for_status()
+    api.change("merge", 1, 4).raise_for_status()
+    assert "as corrected in review" in api.get("report").text
+    now = cellweave.read_result(folder)
+    assert isinstance(now.cells, Lazy)
+    assert now.nuclei[7, 10, 10::20].tolist() == [1, 2, 3, 13]
+    assert cellweave.measure(folder).table["voxels"].tolist() == now.table["voxels"].tolist()
 
 
 def test_the_audit_is_in_the_report(connect, result):

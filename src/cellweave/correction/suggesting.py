@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from cellweave.labels.counts import sizes
 
-_FAINT_WALL = 0.35  # on a scale from the cell's inside (0) to its other borders (1)
+_FAINT_WALL = 0.35
 _BROAD_CONTACT = 0.12  # of the cell's surface
 _FLAT_SIDE = 0.24  # half a ball's is a quarter of its voxel faces
 _FRAGMENT = 0.1  # of the typical size
@@ -62,25 +62,33 @@ def _merge(
     typical_voxels: float,
 ) -> Fix | None:
     own, beyond, area = (np.concatenate(parts) for parts in zip(*_faces(mask, spacing), strict=True))
-    others, best = cells.ravel()[beyond], (0.0, None)
+    others, offers = cells.ravel()[beyond], []
     for other in np.unique(others[others > 0]).tolist():
         shared = others == other
         share = area[shared].sum() / area.sum()
         if share < _BROAD_CONTACT:
             continue
-        found: tuple = (0.0, None)
-        if in_nucleus is not None and (in_nucleus.flat[own] & in_nucleus.flat[beyond])[shared].mean() > 0.1:
-            found = (2 + share, Fix("merge", "The border between them runs through a nucleus.", other))
-        elif walls is not None and not shared.all():
-            border = (walls.flat[own] + walls.flat[beyond]) / 2
-            inside, rest = np.percentile(walls[mask], 35), border[~shared].mean()
-            contrast = (np.median(border[shared]) - inside) / (rest - inside) if rest > inside else 1
-            if contrast < _FAINT_WALL:
-                found = (1 + share - contrast, Fix("merge", "The image shows no border between them.", other))
-        elif share > _FLAT_SIDE and mask.sum() < 0.6 * typical_voxels:
-            found = (share, Fix("merge", f"It is small, and {share:.0%} of its surface is shared.", other))
-        best = max(best, found, key=lambda pair: pair[0])
-    return best[1]
+        wall = None if walls is None or shared.all() else _wall(walls, mask, own, beyond, shared)
+        cut = in_nucleus is not None and (in_nucleus.flat[own] & in_nucleus.flat[beyond])[shared].mean() > 0.1
+        if cut and (wall is None or wall < 2 * _FAINT_WALL):
+            offers.append((2 + share, other, "The border between them runs through a nucleus."))
+        elif wall is not None and wall < _FAINT_WALL:
+            offers.append((1 + share - wall, other, "The image shows no border between them."))
+        elif wall is None and share > _FLAT_SIDE and mask.sum() < 0.6 * typical_voxels:
+            offers.append((share, other, f"It is small, and {share:.0%} of its surface is shared."))
+    if not offers:
+        return None
+    _, other, reason = max(offers)
+    return Fix("merge", reason, other)
+
+
+def _wall(
+    walls: np.ndarray, mask: np.ndarray, own: np.ndarray, beyond: np.ndarray, shared: np.ndarray
+) -> float:
+    """How the `shared` faces look, on a scale from the cell's inside (0) to its other faces (1)."""
+    border = (walls.flat[own] + walls.flat[beyond]) / 2
+    inside, rest = np.percentile(walls[mask], 35), border[~shared].mean()
+    return float((np.median(border[shared]) - inside) / (rest - inside)) if rest > inside else 1.0
 
 
 def _faces(mask: np.ndarray, spacing: Sequence[float]) -> Iterator[tuple[np.ndarray, ...]]:

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from cachetools import LRUCache
 
+from cellweave.lazy import CHUNK
 from cellweave.stack import Region, Stack
 
 # A brick should hold little besides the pieces that a file is compressed in: chunks, or strips of a plane.
-_CHUNKED, _PLANAR = (16, 256, 256), (4, 1024, 1024)
+_PLANAR = (4, 1024, 1024)
 
 
 @dataclass
@@ -24,14 +25,13 @@ class Bricks:
     """Keeps the latest bricks of any stacks, up to `budget` bytes. Threads may share it."""
 
     def __init__(self, budget: int) -> None:
-        self.budget = budget
         self._bricks: LRUCache = LRUCache(budget, getsizeof=lambda entry: entry[1])
         self._lock = threading.Lock()
 
     def read(self, stack: Stack, channel: int, region: Region) -> np.ndarray:
         """Return a ZYX region of a stack. Its three slices may have steps."""
         wanted = [range(side)[part] for part, side in zip(region, stack.shape, strict=True)]
-        sides = _CHUNKED if "Zarr" in stack.source.format else _PLANAR
+        sides = CHUNK if "Zarr" in stack.source.format else _PLANAR
         out = np.empty([len(along) for along in wanted], stack.dtype)
         for pieces in itertools.product(*map(_pieces, wanted, sides)):
             corner, within, place = zip(*pieces, strict=True)

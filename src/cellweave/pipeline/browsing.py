@@ -43,8 +43,7 @@ def inner_point(result: Reviewed, time: int, label: int) -> list[int]:
 
 
 def meshes_around(result: Reviewed, time: int, label: int) -> list[Mesh]:
-    """Return the surfaces of a cell and, more coarsely, of those that it touches."""
-    result.row(time, label)
+    """Return the surfaces of a cell and, more coarsely, of those that it touches; none if it is gone."""
     table, near = result.table(time), result.neighbours(time, label)[:_MOST_NEIGHBOURS]
     own, others = (table[table["label"].isin(labels)] for labels in ([label], near))
     return _meshes(result, time, own, 12_000) + _meshes(result, time, others, 16_000)

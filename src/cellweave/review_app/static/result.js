@@ -73,6 +73,7 @@ async function setTime(time) {
 
 async function openTab(tab) {
   showTab((app.tab = tab));
+  setKeys([...(tab === "audit" ? auditKeys : editKeys), ...viewKeys]);
   if (tab === "audit") return ask();
   Object.assign(list, { queue: tab === "queue", place: 0 });
   await Promise.all([list.load({ holding: list.queue ? null : chosen() }), choose(chosen(), false)]);
@@ -184,7 +185,6 @@ function render() {
     : `Click inside ${slices.marks.length ? "the other" : "one"} half, in any view or slice. Esc cancels.`;
   renderCard(app, actions);
   if (auditing) renderAudit(app, actions);
-  setKeys([...(auditing ? auditKeys : editKeys), ...viewKeys]);
 }
 
 let sceneTimer, allMeshes;

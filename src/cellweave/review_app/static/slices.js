@@ -55,6 +55,7 @@ export class Slices {
     const lengths = [..."zyx"].map((axis, n) => (row[`${axis}_stop`] - row[`${axis}_start`]) * this.spacing[n]);
     const side = Math.max(2.2 * Math.max(...lengths.slice(this.shape[0] > 1 ? 0 : 1)), 48 * this.spacing[2]);
     this.cursor = [...point];
+    for (const view of this.views) view.hovered = null;
     this.centre = [..."zyx"].map((axis) => (row[`${axis}_start`] + row[`${axis}_stop`]) / 2);
     this.zoom = this.zoomFor([side, side, side]);
     return this.zoomBy(1);
@@ -76,11 +77,14 @@ export class Slices {
   }
 
   /** Fetches what is missing. It ends with the XY view, which goes first: the others may take a whole file. */
-  async refresh() {
+  async refresh(atOnce = false) {
     const [main, ...sides] = this.views;
-    for (const view of this.views) view.draw();
+    // What is already here is redrawn at once for a drag, and otherwise only if the new slices are slow.
+    const draw = () => this.views.forEach((view) => view.draw());
+    const timer = atOnce ? draw() : setTimeout(draw, 200);
     await main.load();
-    this.rest = Promise.all(sides.map((view) => view.load()));
+    main.draw();
+    this.rest = Promise.all(sides.map((view) => view.load())).then(() => (clearTimeout(timer), draw()));
   }
 
   /** Returns the crosshair's voxel and its label. */
@@ -147,7 +151,7 @@ class View {
   pan(shift) {
     const { centre, shape } = this.slices, { scales } = this;
     [this.u, this.v].forEach((axis, n) => (centre[axis] = clamp(centre[axis] - shift[n] / scales[n], 0, shape[axis])));
-    this.slices.refresh();
+    this.slices.refresh(true);
   }
 
   wheel(event) {
@@ -191,9 +195,10 @@ class View {
     const { slices, data, axis, u, v } = this;
     const label = this.hovered ? ` · ${slices.about.kind === "cells" ? "cell" : "nucleus"} ${this.hovered}` : "";
     this.where.textContent = `${"zyx"[axis]} = ${slices.cursor[axis]}${label}`;
-    this.slider.value = slices.cursor[axis];
+    if (!this.slider.matches(":active")) this.slider.value = slices.cursor[axis];
     setScaleBar(this.bar, slices.zoom, 90, slices.about.unit);
     if (!data) return;
+    this.element.classList.toggle("stale", data.start[axis] !== slices.cursor[axis] || data.t !== slices.time);
     // Most moves change only one view's picture; the others just get a new crosshair.
     const state = JSON.stringify([data.key, slices.centre[u], slices.centre[v], slices.zoom, this.size, slices.chosen,
       slices.partner, this.hovered, slices.outlines, slices.channels.version]);
