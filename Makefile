@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint check-models check-napari
 
 demo: .venv/base
 	$(BIN)/cellweave demo --out cellweave-demo --overwrite
@@ -12,6 +12,27 @@ lint: .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# These two install many GB, so CI leaves them out.
+check-models: .venv/test $(addprefix .environments/,cellpose3 cellpose4 instanseg stardist bioimageio mesmer)
+	$(BIN)/pytest checks/test_adapters.py
+
+check-napari: .environments/napari
+	$</bin/npe2 validate --imports src/cellweave/napari/napari.yaml
+	xvfb-run -a $</bin/pytest checks/test_napari.py
+
+.environments/cellpose4: PACKAGES = -e '.[cellpose]'
+.environments/bioimageio: PACKAGES = -e '.[bioimageio]' onnx
+.environments/instanseg: PACKAGES = -e '.[instanseg]' seaborn
+.environments/napari: PACKAGES = -e '.[napari]' pytest pytest-qt
+.environments/mesmer: PACKAGES = deepcell 'numpy<2'
+.environments/mesmer: PYTHON = $(PYTHON310)
+PYTHON310 = python3.10
+
+.environments/%: pyproject.toml
+	$(or $(PYTHON),python3) -m venv $@
+	$@/bin/pip install --quiet --disable-pip-version-check $(or $(PACKAGES),-e '.[$*]') || (rm -r $@; false)
+	touch $@
 
 $(BIN)/pip:
 	python3 -m venv .venv

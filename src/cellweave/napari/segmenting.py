@@ -9,8 +9,9 @@ import napari
 import numpy as np
 from magicgui import widgets
 from napari.layers import Image, Layer
-from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, Qt, Signal
+from qtpy.QtWidgets import QApplication
+from superqt.utils import create_worker
 
 import cellweave
 from cellweave.napari.layers import label_layers
@@ -61,10 +62,12 @@ class SegmentWidget(widgets.Container):
             widgets=[*self.roles.values(), *settings, self.run, self.cancel, self.progress, self.status]
         )
         self.native.layout().addStretch()
+        self._set_busy(False)
         for box in self.roles.values():
             box.changed.connect(self._take_scale)
         self.run.clicked.connect(self._start)
         self.cancel.clicked.connect(lambda: self._stop.set())
+        QApplication.instance().aboutToQuit.connect(lambda: self._stop.set())
         self._relay.advanced.connect(self._show_progress)
 
     def _images(self, _: object) -> list[Image]:
@@ -123,7 +126,8 @@ class SegmentWidget(widgets.Container):
         self.status.value, self.progress.value = title, round(100 * done)
 
     def _set_busy(self, busy: bool) -> None:
-        self.run.enabled, self.cancel.enabled, self.progress.value = not busy, busy, 0
+        self.run.enabled, self.cancel.enabled = not busy, busy
+        self.progress.visible, self.progress.value = busy, 0
 
     def _add(self, result: cellweave.Result, place: dict[str, Any]) -> None:
         for labels, look, kind in label_layers(result, place):

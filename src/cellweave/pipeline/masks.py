@@ -78,7 +78,7 @@ def open_inputs(
     views = {kind: [m if m is None else open_masks(m, voxel_size) for m in given[kind]] for kind in given}
     for name, stack in _named(views).items():
         say(f"{name}: {stack.describe()}")
-    first = next(iter(views.values()))[0]
+    first = next(iter(_named(views).values()))
     volumes = [stack for stack in _named(views).values() if stack.shape == first.shape]
     size = next((stack.voxel_size for stack in volumes if any(stack.voxel_size)), UNKNOWN_SIZE)
     picture, roles, shape = None, {}, first.shape

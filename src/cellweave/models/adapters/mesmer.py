@@ -25,6 +25,7 @@ def load(name: str, device: str, batch_size: int = 4) -> PlaneModel:
     return PlaneModel(
         run,
         pixel_size=application.model_mpp,
+        percentiles=None,
         least_side=256,  # below this it does not tile, and a long plane no longer fits
         equalises=True,
         record={"weights": name, "sha256": hash_weights(application.model.get_weights())},

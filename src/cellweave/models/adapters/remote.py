@@ -33,7 +33,7 @@ def load_remote(
     python: str, model: str, device: str, options: Mapping[str, Any], say: Callable[[str], None]
 ) -> PlaneModel:
     """Load a model with the interpreter or environment `python`, which runs as long as the model lives."""
-    command = [_interpreter(python), "-B", "-c", _START, str(Path(__file__).parents[2])]
+    command = [_interpreter(python), "-c", _START, str(Path(__file__).parents[2])]
     process: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=2**16)
 
     def ask(question: Any) -> Any:
