@@ -98,7 +98,8 @@ def agreement(data):
             )
         score = accuracy(whole.objects, one)
         print(
-            f"{path.name:32} AP50 {score.ap50:.3f}, mean AP {score.mean_ap:.3f} over {score.true_objects} objects; "
+            f"{path.name:32} AP50 {score.ap50:.3f}, mean AP {score.mean_ap:.3f} "
+            f"over {score.true_objects} objects; "
             f"1 and 2 workers {'identical' if np.array_equal(one, two) else 'DIFFER'}",
             flush=True,
         )
@@ -106,15 +107,9 @@ def agreement(data):
 
 def large(scratch):
     full, tenth = write_stack(scratch, (128, 2048, 2048)), write_stack(scratch, (128, 648, 648))
-    whole = segment("a tenth whole", tenth, "--memory", "8GB")
-    small = segment("a tenth", tenth, "--memory", "4GB")
+    small = segment("a tenth", tenth, "--memory", "4GB")  # fits, and is done whole
     big = segment("all", full, "--memory", "4GB")
     print("ten times the voxels take {:.1f} times the time, {:.1f} times the CPU".format(*big / small))
-    print(
-        "per voxel, blocks take {:.2f} times the time of the whole, {:.2f} times the CPU".format(
-            *big / whole / 10
-        )
-    )
     result, memory = scratch / "all", ("--memory", "4GB")
     run("measure", "measure", result, "--out", scratch / "measured", "--overwrite", *memory)
     run("score", "score", full, "--cells", result, *memory)
@@ -122,7 +117,7 @@ def large(scratch):
 
 
 def workers(scratch):
-    image, seconds, labels = write_stack(scratch, (32, 600, 1200)), [], []
+    image, seconds, labels = write_stack(scratch, (32, 900, 1200)), [], []
     for count in (1, 2):
         loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
         with (

@@ -282,6 +282,7 @@ def test_a_stack_of_64_by_1024_by_1024_stays_within_1gb(tmp_path):
     ("arguments", "cure"),
     [
         (["--memory", "510MB"], "Give --memory 0.8GB or more"),
+        (["--block", "16,120,180", "--diameter", 1, "--memory", "0.8GB"], "Give a smaller one"),
         (["--memory", "4"], "as in 4GB"),
         (["--block", "64"], "Give 3 whole numbers"),
         (["--block", "16,64,64", "--method", "paper"], "--method paper needs the whole image"),

@@ -59,7 +59,12 @@ def scratch_folder(out: Path, name: str) -> Iterator[Path]:
             if entry.name not in (LOCK, name):
                 shutil.rmtree(entry, ignore_errors=True)
         (root / name).mkdir(exist_ok=True)
-        yield root / name
+        try:
+            yield root / name
+        except InputError:
+            if not any((root / name).iterdir()):  # refused before there was anything to keep
+                shutil.rmtree(root, ignore_errors=True)
+            raise
         shutil.rmtree(root / name, ignore_errors=True)
         shutil.rmtree(root, ignore_errors=True)
 

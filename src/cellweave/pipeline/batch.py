@@ -89,6 +89,9 @@ def batch(
     }
     command = str(options.pop("command", "segment")).lower()
     _check_options(command, options)
+    for name in ("model", "score_model"):  # workers may be in another folder
+        if isinstance(path := options.get(name), str | os.PathLike) and Path(path).is_file():
+            options[name] = Path(path).resolve()
     workers, memory, scheduler = (options.pop(name, None) for name in _RESOURCES)
     budget = parse_memory(memory)
     with limit_threads(workers):
@@ -104,6 +107,8 @@ def batch(
     # What one image may use decides its labels, so it must not depend on the number of workers.
     share = int(min(need, budget))
     processes = max(min(cores, (budget - BASE) // share), 1)
+    if options.keys() & {"adapt", "device", "model"}:
+        processes = 1  # their memory is not ours to estimate, and there may be one GPU
     with locked(folder.path, Path(out)), Pool(processes, cores // processes, scheduler) as pool:
         _check_settings(folder, settings, overwrite)
         folder.begin(settings)
@@ -189,11 +194,7 @@ def _largest_need(command: str, samples: list[Sample]) -> float:
 
 def _stamp(command: str, sample: Sample) -> str:
     """Sum up what an image's result depends on: the options, and the bytes of it and of any model."""
-    named = [sample.options.get(name) for name in ("model", "score_model")]
-    files = [
-        sample.path,
-        *(Path(path) for path in named if isinstance(path, str | Path) and Path(path).is_file()),
-    ]
+    files = [sample.path, *(value for value in sample.options.values() if isinstance(value, Path))]
     with reading(sample.path):
         marks = [fingerprint(path) for path in files if path.exists()]
     return stamp(command, json.dumps(sample.options, sort_keys=True, default=_spelled), marks)

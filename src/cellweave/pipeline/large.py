@@ -14,7 +14,7 @@ from cellweave.composition.blocks import Blocks
 from cellweave.composition.consensus import consensus
 from cellweave.io.images import read_labels
 from cellweave.io.scratch import stamp
-from cellweave.labels.counts import sizes
+from cellweave.labels.counts import boxes, sizes
 from cellweave.labels.pieces import split_pieces
 from cellweave.lazy import Lazy
 from cellweave.memory import BASE, gigabytes
@@ -25,6 +25,7 @@ from cellweave.models.model import Model
 from cellweave.models.running import run_views
 from cellweave.models.scale import Scale, choose_scales
 from cellweave.models.scene import Scene, combine
+from cellweave.objects import Objects
 from cellweave.pipeline.assemble import assemble
 from cellweave.pipeline.blockwise import Method, find_in_blocks
 from cellweave.pipeline.finish import Found
@@ -45,8 +46,10 @@ Views = Mapping[str, Sequence[Any]]
 """For "cells" and "nuclei": the Stack of each view's masks, or None."""
 
 _HALO = 2.0  # in typical widths: half of a large object, and the context that the network looks at
+_JUDGED_VOXELS, _LEAST_SIDE = 2**24, 64
+_SAFETY = 1.1
 _PLANE_BYTES = 130  # of the network's layers, for each pixel of a plane in work
-_COMPOSE_BYTES, _ADAPT_BYTES = 44, 250  # per voxel
+_COMPOSE_BYTES, _ADAPT_BYTES = 28, 250  # per voxel
 _SAMPLE_PLANES, _SAMPLE_SIDE = 9, 1024
 
 
@@ -55,13 +58,16 @@ def segment_need(
 ) -> float:
     """Return the bytes for segmenting a stack, or a block of it, given its `working_pixels`."""
     shape = shape or stack.shape
-    working = 0.0
+    voxels = math.prod(shape)
+    stages = [voxels * (10.0 + 4 * len(pixels))]  # pairing and scoring
     for pixel, kinds in Counter(pixels.values()).items():
         z, y, x = (
             1 if side == 1 else side * size / pixel for side, size in zip(shape, stack.spacing, strict=True)
         )
-        working = max(working, y * x * (z * (12 + 8 * kinds) + _PLANE_BYTES * min(z, MOST_THREADS)))
-    return working + math.prod(shape) * (8 + 4 * roles + 6 * len(pixels))
+        maps, layers = z * y * x * 8 * kinds, y * x * _PLANE_BYTES * min(z, MOST_THREADS)
+        # Cutting the maps into objects, and bringing those to the image's grid.
+        stages += [maps + layers + z * y * x * 12, maps + z * y * x * 5 + voxels * 4 * len(pixels)]
+    return _SAFETY * (voxels * (4 + 4 * roles) + max(stages))
 
 
 def labels_need(stack: Stack) -> float:
@@ -128,7 +134,7 @@ class BlockSegmenter:
             mixed = {
                 role: combine(markers, image.ranges[role])
                 if self.other.percentiles
-                else np.sum(markers, 0, np.float32)
+                else np.stack(markers).sum(0, np.float32)
                 for role, markers in samples.items()
             }
             method = partial(_run_model_on_block, self.other, image, mixed, widths)
@@ -158,14 +164,18 @@ def compose_in_blocks(
 
 def middle_part(volume: Stack, resources: Resources) -> Stack:
     """Return as much of the middle of a volume as a model can be adapted to."""
-    shape, room = np.array(volume.shape), (resources.memory - BASE) / _ADAPT_BYTES
-    while shape.prod() > room and shape.max() > 64:
-        longest = np.argmax(shape * volume.spacing * (shape > 64))
-        shape[longest] *= 0.9
-    corner = (volume.shape - shape) // 2
-    return Part(volume.shape, tuple(map(slice, corner.tolist(), (corner + shape).tolist())), (1, 1, 1)).of(
-        volume
-    )
+    room = (resources.memory - BASE) / _ADAPT_BYTES
+    box = _box_around(np.array(volume.shape) // 2, volume.shape, volume.spacing, room)
+    return Part(volume.shape, box, (1, 1, 1)).of(volume)
+
+
+def _box_around(centre: np.ndarray, shape: Sequence[int], spacing: Sequence[float], voxels: float) -> Region:
+    """Return a box of at most so many voxels, as near to a cube in µm as the volume allows."""
+    sides = np.array(shape)
+    while sides.prod() > voxels and sides.max() > _LEAST_SIDE:
+        sides[np.argmax(sides * spacing * (sides > _LEAST_SIDE))] *= 0.9
+    corner = np.clip(centre - sides // 2, 0, shape - sides)
+    return tuple(map(slice, corner.tolist(), (corner + sides).tolist()))
 
 
 def _run(
@@ -202,8 +212,7 @@ def _section(blocks: Blocks) -> Section:
 
 def _segment_block(network: Model, image: LargeScene, widths: Mapping[str, float], region: Region) -> Found:
     scene = image.block(region)
-    objects = find(network, scene, widths)
-    return with_quality(assemble(objects), objects, scene)
+    return _judged(find(network, scene, widths), scene)
 
 
 def _run_model_on_block(
@@ -216,8 +225,16 @@ def _run_model_on_block(
     scene, sides = image.block(region), int(image.stack.shape[0] > 1)
     seen = scene if model.percentiles else raw_scene(image.stack, image.roles, region)
     masks = run_views(model, seen, widths, dict.fromkeys(widths, (1, sides, sides)), samples=samples)
-    objects = {kind: consensus(masks.pop(kind)) for kind in widths}
-    return with_quality(assemble(objects), objects, scene)
+    return _judged({kind: consensus(masks.pop(kind)) for kind in widths}, scene)
+
+
+def _judged(objects: Mapping[str, Objects], scene: Scene) -> Found:
+    """Assemble a block's objects, with the quality of a sample: those around the middle one."""
+    bounds = boxes(next(iter(objects.values())).labels)
+    centre = bounds[len(bounds) // 2].reshape(2, 3).sum(axis=0) // 2
+    box = _box_around(centre, scene.shape, scene.spacing, _JUDGED_VOXELS)
+    sample = {kind: replace(found, labels=found.labels[box]) for kind, found in objects.items()}
+    return with_quality(assemble(objects), sample, scene.part(box))
 
 
 def _compose_block(views: Views, region: Region) -> Found:

@@ -31,7 +31,7 @@ _LOCAL = {
 }
 _WORKER_SHARE = 0.75  # Dask pauses a worker at 80% of its limit
 
-_in_task: ContextVar[bool] = ContextVar("in_task", default=False)
+_in_worker: ContextVar[bool] = ContextVar("in_worker", default=False)
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,11 @@ class Pool:
 
     def __init__(self, workers: int = 1, threads: int | None = None, scheduler: Scheduler = None) -> None:
         self.remote = scheduler is not None
-        self.workers, self.threads = 1 if _in_task.get() else workers, 1 if self.remote else threads
+        self.workers, self.threads = workers, 1 if self.remote else threads
         self._exits = ExitStack()
         self._client: Any = self._connect(scheduler) if self.remote else None
+        if _in_worker.get():  # a worker cannot start workers
+            self.close_local()
 
     def __enter__(self) -> Self:
         return self
@@ -91,7 +93,7 @@ class Pool:
             # Outcomes take memory, so only a few tasks wait: enough that an adaptive cluster grows.
             room = 2 * sum(client.nthreads().values()) + 2 if self.remote else self.workers
             for at, item in islice(waiting, max(room - len(running), 0)):
-                future = client.submit(_call, work, item, self.threads, pure=False)
+                future = client.submit(_call_in_worker, work, item, self.threads, pure=False)
                 running[future] = at
                 ended.add(future)
 
@@ -174,9 +176,13 @@ def dask_teardown(worker: object) -> None:
 
 
 def _call(work: Callable[[Item], Outcome], item: Item, threads: int | None) -> Outcome:
-    token = _in_task.set(True)
+    with limit_threads(threads), threadpool_limits(1):
+        return work(item)
+
+
+def _call_in_worker(work: Callable[[Item], Outcome], item: Item, threads: int | None) -> Outcome:
+    token = _in_worker.set(True)
     try:
-        with limit_threads(threads), threadpool_limits(1):
-            return work(item)
+        return _call(work, item, threads)
     finally:
-        _in_task.reset(token)
+        _in_worker.reset(token)

@@ -34,5 +34,7 @@ def read_scene(stack: Stack, roles: Mapping[str, list[int]]) -> Scene:
 
 def raw_scene(stack: Stack, roles: Mapping[str, list[int]], region: Region = ()) -> Scene:
     """Read one time point, or a region of it, with the raw intensities of each role added up."""
-    channels = {role: np.sum([stack.read(n, region) for n in roles[role]], 0, np.float32) for role in roles}
+    channels = {
+        role: np.stack([stack.read(n, region) for n in roles[role]]).sum(0, np.float32) for role in roles
+    }
     return Scene(channels, stack.spacing)
