@@ -10,7 +10,7 @@ import argparse
 
 import numpy as np
 import torch
-from quality_data import LEVELS, real, segmented_examples, simulated, spoiled_examples
+from quality_data import LEVELS, all_examples
 from torch import nn
 from torch.nn import functional
 
@@ -47,13 +47,17 @@ def probe_loss(verdicts, targets):
     return functional.poisson_nll_loss(verdicts, targets)
 
 
-def fit(rows, width, outputs, loss_of, epochs):
+def fit(rows, width, outputs, loss_of, epochs, start):
     rays, sites, targets = (torch.from_numpy(np.concatenate(part)) for part in zip(*rows, strict=True))
     sites, targets = sites.float(), targets.float()
     judge = Judge(rays.shape[-1], sites.shape[-1], width, outputs)
+    if start:
+        judge.load_state_dict(start)
     optimiser = torch.optim.AdamW(judge.parameters(), weight_decay=0.03, fused=True)
     batches = len(rays) // BATCH
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, epochs * batches, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, 3e-3 if start else 6e-3, epochs * batches, pct_start=0.1
+    )
     for epoch in range(epochs):
         total = 0
         for batch in torch.randperm(len(rays))[: batches * BATCH].view(batches, BATCH):
@@ -68,12 +72,16 @@ def fit(rows, width, outputs, loss_of, epochs):
     return judge
 
 
-def fit_judges(examples, epochs, out):
+def fit_judges(examples, epochs, out, start=None):
+    earlier = {"objects": {}, "probes": {}}
+    for key, values in (dict(np.load(start)) if start else {}).items():
+        judge, name = key.split(".", 1)
+        earlier[judge][name] = torch.from_numpy(values)
     torch.manual_seed(0)
     objects, probes = zip(*examples, strict=True)
     judges = {
-        "objects": fit(objects, 96, len(THRESHOLDS) + 5, object_loss, epochs),
-        "probes": fit(filter(None, probes), 64, 1, probe_loss, epochs // 2),
+        "objects": fit(objects, 96, len(THRESHOLDS) + 5, object_loss, epochs, earlier["objects"]),
+        "probes": fit(filter(None, probes), 64, 1, probe_loss, epochs // 2, earlier["probes"]),
     }
     np.savez_compressed(
         out, **{name: w.half().numpy() for name, w in nn.ModuleDict(judges).state_dict().items()}
@@ -84,20 +92,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data")
     parser.add_argument("out")
-    parser.add_argument("--specimens", type=int, default=650)
-    parser.add_argument("--segmented", type=int, default=600)
+    parser.add_argument("--specimens", type=int, default=1000)
     parser.add_argument("--epochs", type=int, default=16)
+    parser.add_argument("--start", help="earlier judges to go on from")
     options = parser.parse_args()
-    examples = []
-    for seed in range(options.specimens // 54):
-        examples += spoiled_examples(real(options.data, seed), 5, seed)
-    for seed in range(options.specimens):
-        examples += spoiled_examples(simulated(seed), 6, seed)
     model = load_model()
-    for seed in range(1000, 1000 + options.segmented):
-        for cases in [simulated(seed)] + [real(options.data, seed)] * (seed % 40 == 0):
-            examples += 2 * list(segmented_examples(cases, model, seed))
-    fit_judges(examples, options.epochs, options.out)
+    examples = [row for seed in range(options.specimens) for row in all_examples(options.data, model, seed)]
+    fit_judges(examples, options.epochs, options.out, options.start)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Examples for the judges of `quality`: images whose true labels are spoiled in known ways."""
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from cellweave.quality import rays
 from cellweave.quality.reference import best_ious
 from cellweave.resample import nearest, resample
 from cellweave.simulate import faults
-from cellweave.simulate.fields import log_uniform, smooth_noise
+from cellweave.simulate.fields import log_uniform, smooth_noise, sometimes
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.specimen import simulate
 from cellweave.simulate.stains import Stains
@@ -34,8 +35,8 @@ HELD = 0.25  # a true object is missed if less of it than this is covered
 def simulated(seed):
     """Yield (channels, truth, spacing) for the nuclei and the cells of one specimen."""
     rng = np.random.default_rng([seed, 5])
-    diameter = log_uniform(10, 34, rng)
-    side, flat = int(np.clip(diameter * 3.6, 56, 92)), rng.random() < 0.08
+    diameter = log_uniform(10, 56, rng)
+    side, flat = int(np.clip(diameter * 3.4, 56, 96)), rng.random() < 0.08
     shape = (16, 2 * side, 2 * side) if flat else (int(side * rng.uniform(0.4, 0.9)), side, side)
     tissue, stains = Tissue.random(diameter, rng), Stains.random(rng)
     microscope = Microscope.random(diameter * np.sqrt(tissue.nucleus_size), rng)
@@ -51,16 +52,37 @@ def simulated(seed):
     image, spacing = dict(zip(rays.ROLES, specimen.image[:, window], strict=True)), specimen.spacing
     if plain and rng.random() < 0.5:
         image[C] = (specimen.cells[window] > 0) * (0.3 + image[C]) + rng.normal(0, 0.03, image[C].shape)
-    # People draw nuclei out to where their blur fades, and some leave a seam between cells.
-    rim = 0 if plain else round(rng.uniform(0, 1.2) * microscope.blur)
-    nuclei = faults.swell(specimen.fine_nuclei, 1, rim, 0.5, rng)
-    yield {N: image[N]}, nearest(nuclei, specimen.image.shape[1:])[window], spacing
-    cells = specimen.cells[window]
-    if diameter / spacing[2] > 20 and rng.random() < 0.25:
-        cells = faults.shrink(cells, 1, 1, spacing[0] / spacing[2], rng)
+    if not plain:
+        image = {role: processed(channel, rng) for role, channel in image.items()}
+    nuclei, cells = specimen.nuclei[window], specimen.cells[window]
+    if not plain and rng.random() < 0.4:  # nobody draws exactly
+        steps, error = np.divide(spacing, spacing[2]), rng.uniform(0.015, 0.045)
+        width = diameter / spacing[2]
+        cells = warp(cells, width / 3, error * width, steps, rng)
+        nuclei = warp(nuclei, width / 4, error * width * tissue.nucleus_size, steps, rng)
+    yield {N: image[N]}, nuclei, spacing
     choices = [[N, M]] * 2 + [[N, C], [N, M, C]]
     for options in [choices] if stains.unmarked else [choices, [[M]] * 4 + [[C], [M, C]]]:
         yield {role: image[role] for role in options[rng.integers(len(options))]}, cells, spacing
+
+
+def processed(channel, rng):
+    """Smooth, offset, saturate or bend the intensities, as cameras and software do."""
+    if rng.random() < 0.3:
+        channel = resample(channel, channel.shape, rng.uniform(0.3, 1) * np.array([rng.random(), 1, 1]))
+    low, high = np.percentile(
+        channel[:, ::3, ::3], [sometimes(0.3, 0, 40, rng), 100 - sometimes(0.3, 0, 4, rng)]
+    )
+    return (channel.clip(low, high) - low) ** (1 if rng.random() < 0.6 else log_uniform(0.6, 1.5, rng))
+
+
+def warp(labels, grain, reach, steps, rng):
+    """Bend labels by about `reach` pixels."""
+    for axis in range(len(labels) == 1, 3):
+        at = np.indices(labels.shape, sparse=True)[axis] + 0.5
+        at = at + smooth_noise(labels.shape, grain, rng) * np.float32(reach / steps[axis])
+        labels = np.take_along_axis(labels, at.astype(np.intp).clip(0, labels.shape[axis] - 1), axis)
+    return labels
 
 
 def real(folder, seed):
@@ -76,12 +98,17 @@ def real(folder, seed):
         return {role: channel[box] for role, channel in channels.items()}, truth[box], spacing
 
     for image, truth in labelled(folder / "stacks/embryo-nuclei", "train_*"):
-        yield {N: image}, truth, (1.75, 0.8, 0.8)
+        # These labels are generous and the worm's leave a seam. Neither habit may be learned as the rule.
+        tight = faults.shrink(truth, 1, 1, 2.2, rng) if rng.random() < 0.5 else truth
+        yield {N: processed(image.astype(np.float32), rng)}, tight, (1.75, 0.8, 0.8)
     for image, truth in labelled(folder / "stacks/worm-membrane", "train_*"):
         for zoom in rng.uniform(0.3, 1, 4):
             shape = (len(image), int(zoom * image.shape[1]), int(zoom * image.shape[2]))
             spacing = (0.43, 0.18 / zoom, 0.18 / zoom)
-            yield part({M: resample(image, shape)}, nearest(truth, shape), spacing, (70, 150, 170))
+            cells = faults.swell(truth, 1, 2, 2.4, rng) if rng.random() < 0.7 else truth
+            yield part(
+                {M: processed(resample(image, shape), rng)}, nearest(cells, shape), spacing, (70, 150, 170)
+            )
     for image, truth in labelled(folder / "planes/codex", "train_*"):
         for roles in ([N, M], [N, M, C]):
             channels = {role: image[None, rays.ROLES.index(role)] for role in roles}
@@ -110,11 +137,7 @@ def spoil(channels, truth, spacing, rng):
 
     def warped(labels):
         grain, reach = radius * log_uniform(0.3, 2, rng), radius * log_uniform(0.04, 0.25, rng)
-        for axis in range(flat, 3):
-            at = np.indices(labels.shape, sparse=True)[axis] + 0.5
-            at = at + smooth_noise(labels.shape, grain, rng) * np.float32(reach / layout.steps[axis])
-            labels = np.take_along_axis(labels, at.astype(np.intp).clip(0, labels.shape[axis] - 1), axis)
-        return labels
+        return warp(labels, grain, reach, layout.steps, rng)
 
     def invented(labels):
         extra = faults.delete(np.flip(truth, rng.integers(1, 3)), rng.uniform(0, 0.8), rng)
@@ -186,7 +209,7 @@ def without_crumbs(labels, least):
     return relabel(labels, np.arange(len(voxels)) * (voxels >= least))
 
 
-def examples(channels, truth, labels, spacing, rng, objects=OBJECTS):
+def examples(channels, truth, labels, spacing, rng, objects):
     """Return (ray features, site features, targets) for some of the objects, and for some probes."""
     layout = rays.Layout.of(labels, spacing)
     soft = {role: layout.soften(channel) for role, channel in channels.items()}
@@ -224,34 +247,26 @@ def examples(channels, truth, labels, spacing, rng, objects=OBJECTS):
     return [row and ((row[0] * LEVELS).round().clip(-127, 127).astype(np.int8), *row[1:]) for row in rows]
 
 
-def spoiled_examples(cases, copies, seed):
-    """Yield the examples of several spoiled copies of each case."""
+def segmented(model, channels, truth, spacing, rng):
+    """Return a model's labels at a right or wrong scale. Its mistakes are the plausible ones."""
+    layout, kind = rays.Layout.of(truth, spacing), "nuclei" if list(channels) == [N] else "cells"
+    width = 2 * float(layout.radius(layout.typical)) * spacing[2] * log_uniform(0.6, 2.2, rng)
+    scene = Scene({role: normalise(channel) for role, channel in channels.items()}, spacing)
+    if rng.random() < 0.1 and not layout.flat:
+        return Composer(*view_masks(model, scene, kind, width)).compose(rng.uniform(0, 0.6)).cells
+    return renumber(find(model, scene, {kind: width})[kind].labels)[0]
+
+
+def all_examples(folder, model, seed):
+    """Yield the examples of one simulated specimen and, now and then, of the real images."""
     rng = np.random.default_rng([seed, 7])
-    for channels, truth, spacing in cases:
-        truth = renumber(np.ascontiguousarray(truth))[0]
-        for _ in range(copies if truth.any() else 0):
-            labels = spoil(channels, truth, spacing, rng)
-            if labels.any():
-                yield examples(channels, truth, labels, spacing, rng)
-
-
-def segmented_examples(cases, model, seed):
-    """Yield the examples of a model's own mistakes, which look far more plausible than made-up ones."""
-    rng = np.random.default_rng([seed, 8])
-    for channels, truth, spacing in cases:
+    for channels, truth, spacing in chain(simulated(seed), real(folder, seed) if seed % 50 == 0 else ()):
         truth = renumber(np.ascontiguousarray(truth))[0]
         if not truth.any():
             continue
-        layout, kind = rays.Layout.of(truth, spacing), "nuclei" if list(channels) == [N] else "cells"
-        width = 2 * float(layout.radius(layout.typical)) * spacing[2] * log_uniform(0.7, 2.3, rng)
-        scene = Scene({role: normalise(channel) for role, channel in channels.items()}, spacing)
-        if rng.random() < 0.15 and not layout.flat:
-            labels = Composer(*view_masks(model, scene, kind, width)).compose(rng.uniform(0, 0.6)).cells
-        else:
-            labels = renumber(find(model, scene, {kind: width})[kind].labels)[0]
-        if labels.any():
-            yield examples(channels, truth, labels, spacing, rng, 3 * OBJECTS)
-        if labels.any() and (worse := spoil(channels, labels, spacing, rng)).any():
-            yield examples(channels, truth, worse, spacing, rng, OBJECTS // 2)
-        yield examples(channels, truth, truth, spacing, rng)
-        yield from spoiled_examples([(channels, truth, spacing)], 1, rng.integers(2**32))
+        versions = [(truth, OBJECTS), *((spoil(channels, truth, spacing, rng), OBJECTS) for _ in range(5))]
+        if rng.random() < 0.7 and (found := segmented(model, channels, truth, spacing, rng)).any():
+            versions += [(found, 4 * OBJECTS), (spoil(channels, found, spacing, rng), OBJECTS // 2)]
+        for labels, objects in versions:
+            if labels.any():
+                yield examples(channels, truth, labels, spacing, rng, objects)

@@ -24,6 +24,8 @@ _OPTIONS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(
         (*ROLES, "model", "method", "device", "drop", "downsample", "jaccard", "every", "choose_by"), str
     ),
+    "model_python": str,
+    "model_options": lambda typed: typed.split(","),
     "diameter": float,
     "nucleus_diameter": float,
     "min_slices": int,
@@ -89,6 +91,8 @@ def from_options(
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
     return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 

@@ -15,7 +15,7 @@ from cellweave.stack import Stack
 
 _WIDTH = 530  # pixels
 _FIELD = 14  # object widths that a picture spans at most
-_CLOSE = 0.02  # a difference in quality that decides nothing
+_CLOSE = 0.1  # a difference in quality that decides nothing
 _HEADINGS = {
     "median_volume_um3": "median µm³",
     "published": "published score",
