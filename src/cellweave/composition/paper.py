@@ -150,6 +150,7 @@ def _fragments(
     """
     numbers = {(0, 0, 0): 0}
     voxels, last_region, visits = [0], [np.int64(0)], [(0, np.int64(0))]
+    latest = np.zeros((len(along_x), 3), np.int64)  # each YZ candidate's last lookup, which mostly recurs
     depth, rows, columns = xy.shape
     for z in range(depth):
         for y in range(rows):
@@ -167,7 +168,11 @@ def _fragments(
                     and along_x[yz[z, x, y]] == other_side
                 ):
                     x += 1
-                fragment = numbers.setdefault((along_z[region], along_y[side], other_side), len(voxels))
+                if latest[other_side, 0] != along_z[region] or latest[other_side, 1] != along_y[side]:
+                    triple = along_z[region], along_y[side], other_side
+                    latest[other_side, 0], latest[other_side, 1] = triple[:2]
+                    latest[other_side, 2] = numbers.setdefault(triple, len(voxels))
+                fragment = latest[other_side, 2]
                 if fragment == len(voxels):
                     voxels.append(0)
                     last_region.append(np.int64(0))
