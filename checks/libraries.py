@@ -103,7 +103,7 @@ def bioimageio(plane, weights):
     graph = "blur (float[n,1,h,w] x) => (float[n,1,h,w] y) "
     graph += "{y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)}"
     onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 15]> {graph}'), weights / "m.onnx")
-    np.save(weights / "test.npy", np.zeros((1, 1, 32, 32), np.float32))
+    np.save(weights / "test.npy", plane[None, 1:])
     (weights / "README.md").write_text("# Validation\n")
     (weights / "rdf.yaml").write_text(PACKAGE)
     found = predict(model=weights / "rdf.yaml", inputs=plane[None, 1:]).members["map"].data.to_numpy()

@@ -96,7 +96,7 @@ def test_the_command_records_what_ran(library, tmp_path):
     command = [sys.executable if library.name == "mesmer" else library.python, "-m", "cellweave", "segment"]
     command += ["image.ome.tif", "--out=out", "--diameter=15", f"--model={library.typed}"]
     command += [f"--model-option={key}={value}" for key, value in OPTIONS[library.name].items()]
-    command += ["--nucleus=0" if library.name == "stardist" else "--membrane=1"]
+    command += ["--nucleus=0"] * ("nuclei" in library.direct) + ["--membrane=1"] * ("cells" in library.direct)
     subprocess.run(
         command + [f"--model-python={library.python}"] * (library.name == "mesmer"), check=True, cwd=tmp_path
     )
@@ -115,3 +115,19 @@ def test_a_wrong_name_device_or_option_is_refused(library):
     ):
         with pytest.raises(cellweave.InputError, match=message):
             load_remote(library.python, model, device, options | more, print)
+
+
+@pytest.mark.parametrize("library", ["bioimageio"], indirect=True)
+def test_a_package_of_one_size_is_tiled_and_boundaries_are_filled(library):
+    weights, image = library.folder / "weights", stains(1, 100, 170)
+    text = (weights / "rdf.yaml").read_text()
+    for size in (64, 80):
+        text = text.replace("{min: 32, step: 16}", str(size), 1)
+    (weights / "fixed.yaml").write_text(text.replace("size: {tensor_id", "halo: 4, size: {tensor_id"))
+    tiled = load_remote(library.python, str(weights / "fixed.yaml"), "cpu", {"output": "foreground"}, print)
+    inner = np.s_[:, 1:-1, 1:-1]
+    assert np.array_equal(*(run(m, image, ["cells"])["cells"][inner] > 0 for m in (tiled, library.model)))
+    image[1, 0] = 20
+    image[1, 0, 45:55] = image[1, 0, :, 75:85] = 1000
+    walls = load_remote(library.python, str(weights), "cpu", {"output": "boundaries"}, print)
+    assert np.unique(run(walls, image, ["cells"])["cells"]).tolist() == [1, 2, 3, 4]

@@ -104,6 +104,8 @@ def test_an_absent_model_prints_its_install_command(cli, folder):
     ("options", "message"),
     [
         ("--model celpose", "There is no model 'celpose'"),
+        ("--model truth.npz", "as in cellpose:PATH"),
+        ("--model .", "There is no model '.'"),
         ("--model missing.onnx", "There is no model 'missing.onnx'"),
         ("--model nowhere:oracle", "No module named 'nowhere'"),
         ("--model my_oracle:orakel", "has no attribute 'orakel'"),
@@ -114,7 +116,7 @@ def test_an_absent_model_prints_its_install_command(cli, folder):
         ("--model my_oracle:broken --model-option pixel_size=0.0001", "too many"),
         ("--model my_oracle:broken --device cuda", "cannot be sent to 'cuda'"),
         ("--model my_oracle:broken --adapt", "--adapt trains the built-in model"),
-        ("--model my_oracle:broken --block 16,64,64", "needs the whole image"),
+        ("--keep-masks --block 16,64,64", "needs the whole image"),
         ("--model my_oracle:broken --model-python nowhere", "There is no Python at nowhere"),
         (f"--model my_oracle:broken --model-python {shlex.quote(sys.prefix)}", "The model stopped"),
         (f"--model celpose --model-python {shlex.quote(sys.prefix)}", "There is no model 'celpose'"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cellweave.errors import InputError
-from cellweave.models.adapters.catalogue import Entry, catalogue, load_adapter, load_function
+from cellweave.models.adapters.catalogue import Entry, catalogue, is_package, load_adapter, load_function
 from cellweave.models.adapters.protocol import PlaneModel
 from cellweave.models.adapters.remote import load_remote
 from cellweave.models.finding import find
@@ -152,9 +153,12 @@ def list_models() -> list[dict[str, Any]]:
 
 
 def _is_ours(model: str) -> bool:
-    return model.lower() == BUILTIN or (
-        Path(model).suffix.lower() == ".onnx" and model.partition(":")[0].lower() not in catalogue()
-    )
+    """Tell whether a name is the built-in model's or a file's, other than a package or PyTorch weights."""
+    if model.partition(":")[0].lower() in catalogue() or is_package(model):
+        return False
+    path = Path(model).expanduser()
+    is_file = path.is_file() and not zipfile.is_zipfile(path)
+    return is_file or model.lower() == BUILTIN or model.lower().endswith(".onnx")
 
 
 def _parse_options(options: ModelOptions) -> dict[str, Any]:

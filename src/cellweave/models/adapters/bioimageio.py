@@ -31,6 +31,11 @@ def load(
             "--model-option output=labels or --model-option output=foreground,boundaries."
         )
     description = load_model_description(source, format_version="latest", perform_io_checks=False)
+    if errors := description.validation_summary.errors:
+        where = ".".join(map(str, errors[0].loc))
+        raise InputError(
+            f"{name} is not a valid bioimage.io model ({where}: {errors[0].msg}). Export it again."
+        )
     axes = {str(axis.id) if axis.type == "space" else axis.type: axis for axis in description.inputs[0].axes}
     if len(description.inputs) > 1 or set(axes) - {"batch", "channel"} != {"y", "x"}:
         raise InputError(

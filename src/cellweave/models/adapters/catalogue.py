@@ -1,12 +1,12 @@
 """The models that `--model` can name, and loading one."""
 
 import inspect
-import os
 import re
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from pkgutil import resolve_name
@@ -14,7 +14,7 @@ from typing import Any
 
 from cellweave.errors import InputError
 from cellweave.models.adapters.function import from_function, import_function
-from cellweave.models.adapters.protocol import PlaneModel
+from cellweave.models.adapters.protocol import Masks, PlaneModel, Planes
 
 ENTRY_POINTS = "cellweave.models"
 
@@ -75,14 +75,14 @@ def load_adapter(
     """Load the model that `--model` names, in this process."""
     entries = catalogue()
     family, _, name = model.partition(":")
-    path = Path(model).expanduser()
-    if family.lower() not in entries and (path.is_dir() or path.suffix.lower() in (".zip", ".yaml", ".yml")):
+    if family.lower() not in entries and is_package(model):
         family, name = "bioimageio", model
     if not (entry := entries.get(family.lower())):
         if not re.fullmatch(r"([\w.]+|.+\.py):[\w.]+", model):
             raise InputError(
                 f"There is no model {model!r}. Give builtin, {', '.join(entries)}, the path of an .onnx "
-                "model or a bioimage.io package, or package.module:function. See `cellweave models`."
+                "model or a bioimage.io package, or package.module:function. A library's own weights go "
+                "after its name, as in cellpose:PATH."
             )
         return load_function(import_function(model), device, options)
     if not entry.version:
@@ -107,7 +107,13 @@ def load_adapter(
         ) from error
     loaded = loaded if isinstance(loaded, PlaneModel) else from_function(loaded, "cpu", {})
     record = {"library": f"{entry.package} {entry.version}", **loaded.record}
-    return replace(loaded, record=record, **scale)
+    return replace(loaded, run=partial(_run, model, loaded), record=record, **scale)
+
+
+def is_package(model: str) -> bool:
+    """Tell whether a path is named like a bioimage.io package, or is a folder that holds one."""
+    path = Path(model).expanduser()
+    return path.suffix.lower() in (".zip", ".yaml", ".yml") or any(path.glob("*.yaml"))
 
 
 def load_function(function: Callable[..., Any], device: str, options: Mapping[str, Any]) -> PlaneModel:
@@ -121,12 +127,25 @@ def known_file(name: str, names: list[str], library: str) -> Path | None:
     path = Path(name).expanduser()
     if name in names:
         return None
-    if not os.path.exists(path):  # noqa: PTH110 - pathlib raises on names that no file can have
+    if not path.exists():
         raise InputError(
             f"{library} has no model {name!r}, and there is no such file. "
             f"Give a path, or one of: {', '.join(dict.fromkeys(names))}."
         )
     return path.resolve()
+
+
+def _run(name: str, model: PlaneModel, planes: Planes) -> Masks:
+    try:
+        return model.run(planes)
+    except InputError:
+        raise
+    except Exception as error:
+        reason = f"{type(error).__name__}: {error}".strip().splitlines()[-1]
+        raise InputError(
+            f"--model {name} failed ({reason}). Check that its weights suit these channels "
+            f"({', '.join(planes.channels)}), and that the device has memory for a plane."
+        ) from error
 
 
 def _split_scale(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
