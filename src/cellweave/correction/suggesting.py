@@ -62,6 +62,8 @@ def _merge(
     typical_voxels: float,
 ) -> Fix | None:
     own, beyond, area = (np.concatenate(parts) for parts in zip(*_faces(mask, spacing), strict=True))
+    size = mask.sum() / typical_voxels
+    nuclear = np.zeros(mask.shape, bool) if in_nucleus is None else in_nucleus
     others, offers = cells.ravel()[beyond], []
     for other in np.unique(others[others > 0]).tolist():
         shared = others == other
@@ -69,12 +71,14 @@ def _merge(
         if share < _BROAD_CONTACT:
             continue
         wall = None if walls is None or shared.all() else _wall(walls, mask, own, beyond, shared)
-        cut = in_nucleus is not None and (in_nucleus.flat[own] & in_nucleus.flat[beyond])[shared].mean() > 0.1
-        if cut and (wall is None or wall < 2 * _FAINT_WALL):
+        cut = (nuclear.flat[own] & nuclear.flat[beyond])[shared].mean()
+        # Stains are patchy, so a faint wall says little about a cell of full size, or with its own nucleus.
+        partial = size < 1 and (cut > 0 or not nuclear[mask].any())
+        if cut > 0.1 and (wall is None or wall < 2 * _FAINT_WALL):
             offers.append((2 + share, other, "The border between them runs through a nucleus."))
-        elif wall is not None and wall < _FAINT_WALL:
+        elif partial and wall is not None and wall < _FAINT_WALL:
             offers.append((1 + share - wall, other, "The image shows no border between them."))
-        elif wall is None and share > _FLAT_SIDE and mask.sum() < 0.6 * typical_voxels:
+        elif partial and wall is None and share > _FLAT_SIDE and size < 0.6:
             offers.append((share, other, f"It is small, and {share:.0%} of its surface is shared."))
     if not offers:
         return None

@@ -2,7 +2,14 @@
 
 import { $, el, fill, percentiles, toast } from "./common.js";
 
-const SPARE = [[255, 90, 200], [255, 150, 40], [60, 220, 220], [240, 230, 70], [255, 80, 80], [150, 110, 255]];
+const SPARE = [
+  [255, 90, 200],
+  [255, 150, 40],
+  [60, 220, 220],
+  [240, 230, 70],
+  [255, 80, 80],
+  [150, 110, 255],
+];
 const hex = (rgb) => `#${rgb.map((part) => part.toString(16).padStart(2, "0")).join("")}`;
 const rgb = (text) => [1, 3, 5].map((at) => parseInt(text.slice(at, at + 2), 16));
 
@@ -12,9 +19,12 @@ export class Channels {
   constructor({ channels, colours, limits }, onChange) {
     Object.assign(this, { onChange, most: limits.channels });
     const first = Object.keys(colours).slice(0, this.most).map(Number);
-    this.all = channels.map((name, number) => (
-      { name, number, on: first.includes(number), colour: colours[number] ?? SPARE[number % SPARE.length] }
-    ));
+    this.all = channels.map((name, number) => ({
+      name,
+      number,
+      on: first.includes(number),
+      colour: colours[number] ?? SPARE[number % SPARE.length],
+    }));
     $("channel-panel").hidden = !channels.length;
     $("auto").onclick = () => this.auto();
     this.render();
@@ -40,12 +50,19 @@ export class Channels {
       if (most === least) continue; // an empty plane says nothing; a later one will
       Object.assign(channel, { low, high: high > low ? high : most, range: [Math.min(least, 0), 2 * most - least] });
     }
-    if (unset.some((channel) => channel.range)) this.render(), queueMicrotask(() => this.changed());
+    if (!unset.some((channel) => channel.range)) return;
+    this.render();
+    this.changed();
   }
 
   auto() {
     for (const channel of this.shown) channel.range = null;
     if (this.main) this.see(this.main, true);
+  }
+
+  set(channel, settings) {
+    Object.assign(channel, settings);
+    this.changed();
   }
 
   changed() {
@@ -54,26 +71,51 @@ export class Channels {
   }
 
   render() {
-    fill($("channels"), this.all.map((channel) => {
-      const { name } = channel;
-      const slider = (end, text) => el("label", {}, text, el("input", {
-        type: "range", min: channel.range[0], max: channel.range[1], step: (channel.range[1] - channel.range[0]) / 200,
-        value: channel[end], ariaLabel: `${name} ${text}`,
-        oninput: ({ target }) => ((channel[end] = +target.value), this.changed()),
-      }));
-      const toggle = el("input", { type: "checkbox", checked: channel.on, onchange: () => {
-        if (toggle.checked && this.shown.length >= this.most) toast(`At most ${this.most} channels can be shown at once.`, "bad");
-        else channel.on = toggle.checked;
-        this.render();
-        this.changed();
-      } });
-      const colour = el("input", {
-        type: "color", value: hex(channel.colour), ariaLabel: `${name} colour`,
-        oninput: () => ((channel.colour = rgb(colour.value)), this.changed()),
-      });
-      return el("div", { className: "channel" },
-        el("div", { className: "row" }, el("label", { title: name }, toggle, el("span", {}, name)), colour),
-        channel.on && channel.range && el("div", { className: "levels" }, slider("low", "black"), slider("high", "white")));
-    }));
+    fill(
+      $("channels"),
+      this.all.map((channel) => {
+        const { name } = channel;
+        const slider = (end, text) =>
+          el(
+            "label",
+            {},
+            text,
+            el("input", {
+              type: "range",
+              min: channel.range[0],
+              max: channel.range[1],
+              step: (channel.range[1] - channel.range[0]) / 200,
+              value: channel[end],
+              ariaLabel: `${name} ${text}`,
+              oninput: ({ target }) => this.set(channel, { [end]: +target.value }),
+            }),
+          );
+        const toggle = el("input", {
+          type: "checkbox",
+          checked: channel.on,
+          onchange: () => {
+            if (toggle.checked && this.shown.length >= this.most)
+              toast(`At most ${this.most} channels can be shown at once.`, "bad");
+            else channel.on = toggle.checked;
+            this.render();
+            this.changed();
+          },
+        });
+        const colour = el("input", {
+          type: "color",
+          value: hex(channel.colour),
+          ariaLabel: `${name} colour`,
+          oninput: () => this.set(channel, { colour: rgb(colour.value) }),
+        });
+        return el(
+          "div",
+          { className: "channel" },
+          el("div", { className: "row" }, el("label", { title: name }, toggle, el("span", {}, name)), colour),
+          channel.on &&
+            channel.range &&
+            el("div", { className: "levels" }, slider("low", "black"), slider("high", "white")),
+        );
+      }),
+    );
   }
 }

@@ -21,7 +21,11 @@ export const chip = (text, kind = "") => el("span", { className: `chip ${kind}` 
 export const hint = (...text) => el("p", { className: "hint" }, text);
 export const option = (value, text = value) => el("option", { value }, text);
 export const facts = (pairs) =>
-  el("dl", {}, pairs.filter(Boolean).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+  el(
+    "dl",
+    {},
+    pairs.filter(Boolean).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]),
+  );
 export const meter = (share) =>
   el("span", { className: "meter" }, el("i", { style: `width: ${100 * clamp(share, 0, 1)}%` }));
 
@@ -73,7 +77,11 @@ export async function getArrays(path, query) {
   const { arrays, ...found } = JSON.parse(new TextDecoder().decode(new Uint8Array(buffer, 4, length)));
   let end = 4 + length;
   for (const [name, type, shape] of arrays) {
-    const array = new types[type](buffer, Math.ceil(end / 4) * 4, shape.reduce((a, b) => a * b));
+    const array = new types[type](
+      buffer,
+      Math.ceil(end / 4) * 4,
+      shape.reduce((a, b) => a * b),
+    );
     found[name] = Object.assign(array, { shape });
     end = array.byteOffset + array.byteLength;
   }
@@ -96,7 +104,8 @@ export async function save(path, body) {
 
 /** Runs `work` now or, if it is running, once more afterwards. The promise ends when it has caught up. */
 export function latest(work) {
-  let running = null, again = false;
+  let running = null,
+    again = false;
   const loop = async () => {
     try {
       while (again) {
@@ -116,7 +125,10 @@ export function latest(work) {
 let turn = Promise.resolve();
 
 /** Makes an action wait for the ones before it, so that quick keys act in order. */
-export const inTurn = (action) => (...given) => (turn = turn.then(() => action(...given)).catch(complain));
+export const inTurn =
+  (action) =>
+  (...given) =>
+    (turn = turn.then(() => action(...given)).catch(complain));
 
 // Messages
 
@@ -147,7 +159,16 @@ let bindings = [];
 export function setKeys(list) {
   bindings = [...list.filter(Boolean), ["all keys", { "?": () => $("keys").showModal() }, true]];
   const line = ([text, keys]) =>
-    el("div", {}, el("span", {}, Object.keys(keys).map((key) => el("kbd", {}, key))), el("span", {}, text));
+    el(
+      "div",
+      {},
+      el(
+        "span",
+        {},
+        Object.keys(keys).map((key) => el("kbd", {}, key)),
+      ),
+      el("span", {}, text),
+    );
   fill($("footer"), bindings.filter((binding) => binding[2]).map(line));
   fill($("key-list"), bindings.map(line));
 }
@@ -196,7 +217,9 @@ export function setUp(title, openTab) {
 
 /** Tells clicks from drags. Positions are in CSS pixels within the element. */
 export function onPointer(element, { down, drag, up, click, hover }) {
-  let start = null, last, moved;
+  let start = null,
+    last,
+    moved;
   const place = (event) => [event.offsetX, event.offsetY];
   element.onpointerdown = (event) => {
     element.setPointerCapture(event.pointerId);

@@ -17,19 +17,29 @@ export class Drawing {
       down: (place, event) => {
         this.held = this.near(place);
         this.panning = event.button > 0 || !this.enabled || (this.closed && this.held < 0);
-        this.tracing = this.points.length ? null : [];
+        this.tracing = !this.points.length;
       },
       drag: (place, shift) => this.drag(place, shift),
       up: () => !this.panning && (this.closed || this.tracing) && this.close(),
-      click: (place) => (this.near(place) === 0 && !this.closed ? this.close() : this.near(place) < 0 && this.add(this.toImage(place))),
-      hover: (place) => ((this.pen = place && this.picture && this.toImage(place)), this.draw()),
+      click: (place) => {
+        if (this.near(place) < 0) this.add(this.toImage(place));
+        else if (this.near(place) === 0 && !this.closed) this.close();
+      },
+      hover: (place) => {
+        this.pen = place && this.picture && this.toImage(place);
+        this.draw();
+      },
     });
     this.canvas.ondblclick = () => !this.closed && this.close();
     this.canvas.oncontextmenu = (event) => event.preventDefault();
-    this.canvas.addEventListener("wheel", (event) => {
-      event.preventDefault();
-      this.zoomBy(Math.exp(-clamp(event.deltaY, -30, 30) / 150), [event.offsetX, event.offsetY]);
-    }, { passive: false });
+    this.canvas.addEventListener(
+      "wheel",
+      (event) => {
+        event.preventDefault();
+        this.zoomBy(Math.exp(-clamp(event.deltaY, -30, 30) / 150), [event.offsetX, event.offsetY]);
+      },
+      { passive: false },
+    );
     $("gamma").oninput = () => this.develop();
     new ResizeObserver(() => this.canvas.clientWidth && this.values && this.fit()).observe(this.canvas);
   }
@@ -50,18 +60,25 @@ export class Drawing {
 
   develop() {
     const [low, high] = percentiles(this.values, [0.01, 0.999]);
-    this.picture = blend([{ values: this.values, low, high, gamma: 1 - $("gamma").value, colour: [240, 240, 240] }], ...this.sides);
+    this.picture = blend(
+      [{ values: this.values, low, high, gamma: 1 - $("gamma").value, colour: [240, 240, 240] }],
+      ...this.sides,
+    );
     this.draw();
   }
 
   fit() {
-    const room = [this.canvas.clientWidth, this.canvas.clientHeight], lengths = this.sides.map((side, n) => side * this.spacing[n]);
+    const room = [this.canvas.clientWidth, this.canvas.clientHeight],
+      lengths = this.sides.map((side, n) => side * this.spacing[n]);
     this.zoom = 0.96 * Math.min(...room.map((pixels, n) => pixels / lengths[n]));
     this.corner = room.map((pixels, n) => (pixels - lengths[n] * this.zoom) / 2);
     this.draw();
   }
 
-  zoomBy(factor, around = this.pen ? this.toScreen(this.pen) : [this.canvas.clientWidth / 2, this.canvas.clientHeight / 2]) {
+  zoomBy(
+    factor,
+    around = this.pen ? this.toScreen(this.pen) : [this.canvas.clientWidth / 2, this.canvas.clientHeight / 2],
+  ) {
     this.zoom *= factor;
     this.corner = this.corner.map((at, n) => around[n] + (at - around[n]) * factor);
     this.draw();
@@ -72,7 +89,9 @@ export class Drawing {
   }
 
   toImage(place) {
-    return place.map((at, n) => +clamp((at - this.corner[n]) / this.spacing[n] / this.zoom, 0, this.sides[n]).toFixed(2));
+    return place.map(
+      (at, n) => +clamp((at - this.corner[n]) / this.spacing[n] / this.zoom, 0, this.sides[n]).toFixed(2),
+    );
   }
 
   near([x, y], points = this.points, reach = GRIP) {
@@ -122,14 +141,23 @@ export class Drawing {
 
   draw() {
     if (!this.picture || !this.corner) return;
-    const [context] = prepare(this.canvas), places = this.points.map((point) => this.toScreen(point));
+    const [context] = prepare(this.canvas),
+      places = this.points.map((point) => this.toScreen(point));
     const pen = this.enabled && !this.closed && this.pen && this.toScreen(this.pen);
     context.drawImage(this.picture, ...this.corner, ...this.sides.map((side, n) => side * this.spacing[n] * this.zoom));
     setScaleBar($("drawing-bar"), this.zoom, 100, "µm");
-    Object.assign(context, { strokeStyle: `rgb(${AMBER})`, fillStyle: `rgb(${AMBER}, 0.14)`, lineWidth: 1.5, lineJoin: "round" });
+    Object.assign(context, {
+      strokeStyle: `rgb(${AMBER})`,
+      fillStyle: `rgb(${AMBER}, 0.14)`,
+      lineWidth: 1.5,
+      lineJoin: "round",
+    });
     const path = new Path2D();
     for (const place of pen ? [...places, pen] : places) path.lineTo(...place);
-    if (this.closed) path.closePath(), context.fill(path, "evenodd");
+    if (this.closed) {
+      path.closePath();
+      context.fill(path, "evenodd");
+    }
     context.stroke(path);
     context.fillStyle = `rgb(${AMBER})`;
     places.forEach(([x, y], n) => {

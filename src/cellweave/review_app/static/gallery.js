@@ -4,10 +4,24 @@ import { $, AMBER, clamp, el, facts, fill, getArrays, hint, inTurn, latest, numb
 import { dot, reveal, stackLine, VERDICTS, verdictKeys } from "./judging.js";
 import { loadPlotly, Scene, unpackMeshes } from "./scene.js";
 
-const SPHERE_UM = 10, NO_CELL = 2 ** 32 - 1, AT_ONCE = 50;
-const FIRST_TRIANGLES = 40e3, MOST_TRIANGLES = 400e3;
-const GREY = [125, 135, 152], TONES = [[79, 201, 138], [240, 180, 76], [240, 116, 116], [169, 139, 240]];
-const ENDS = [[74, 92, 214], [48, 176, 196], [126, 214, 116], [250, 232, 84]];
+const SPHERE_UM = 10,
+  NO_CELL = 2 ** 32 - 1,
+  AT_ONCE = 50;
+const FIRST_TRIANGLES = 40e3,
+  MOST_TRIANGLES = 400e3;
+const GREY = [125, 135, 152],
+  TONES = [
+    [79, 201, 138],
+    [240, 180, 76],
+    [240, 116, 116],
+    [169, 139, 240],
+  ];
+const ENDS = [
+  [74, 92, 214],
+  [48, 176, 196],
+  [126, 214, 116],
+  [250, 232, 84],
+];
 const RAMP = Array.from({ length: 31 }, (_, n) => {
   const from = Math.min(Math.floor(n / 10), 2);
   return ENDS[from].map((part, k) => Math.round(part + ((ENDS[from + 1][k] - part) * (n - 10 * from)) / 10));
@@ -20,9 +34,17 @@ export class Gallery {
   constructor(about, judging) {
     Object.assign(this, { about, judging });
     const by = [...about.measurements, "confidence", "threshold", "verdict"].map((name) => [name, words(name)]);
-    const lists = { group: [...new Set(about.stacks.map((row) => row.group))].map((name) => [name]), recipe: about.recipes.map((name) => [name]), sort: by, colour: by };
+    const lists = {
+      group: [...new Set(about.stacks.map((row) => row.group))].map((name) => [name]),
+      recipe: about.recipes.map((name) => [name]),
+      sort: by,
+      colour: by,
+    };
     for (const [id, choices] of Object.entries(lists)) {
-      fill($(id), choices.map((choice) => option(...choice)));
+      fill(
+        $(id),
+        choices.map((choice) => option(...choice)),
+      );
       $(id).onchange = choices === by ? () => this.render() : () => this.load();
     }
     $("colour").value = "sphericity";
@@ -36,11 +58,16 @@ export class Gallery {
       await judging.give(about.stacks[this.chosen].stack, $("recipe").value, verdict);
       this.render();
     });
-    const move = (step) => inTurn(() => {
-      const { cells } = this, at = cells.findIndex((cell) => cell.at === this.chosen);
-      this.choose(cells[clamp(at + step, 0, cells.length - 1)].at);
-    });
-    $("reset").onclick = () => (this.resets++, this.draw());
+    const move = (step) =>
+      inTurn(() => {
+        const { cells } = this,
+          at = cells.findIndex((cell) => cell.at === this.chosen);
+        this.choose(cells[clamp(at + step, 0, cells.length - 1)].at);
+      });
+    $("reset").onclick = () => {
+      this.resets++;
+      this.draw();
+    };
     this.keys = [
       ["previous, next cell", { "←": move(-1), "→": move(1), "↑": move(-1), "↓": move(1) }, true],
       ...verdictKeys(this.judge, $("member")),
@@ -51,9 +78,11 @@ export class Gallery {
   /** The group's cells, largest value first. `at` is the position in the study. */
   get cells() {
     const name = $("sort").value;
-    const value = (cell) => (name === "verdict" ? Object.keys(VERDICTS).indexOf(cell.verdict) : cell[name] ?? -1e30);
+    const value = (cell) => (name === "verdict" ? Object.keys(VERDICTS).indexOf(cell.verdict) : (cell[name] ?? -1e30));
     return this.about.stacks
-      .flatMap((row, at) => (row.group === $("group").value ? [{ ...row, ...this.judging.of(row.stack, $("recipe").value), at }] : []))
+      .flatMap((row, at) =>
+        row.group === $("group").value ? [{ ...row, ...this.judging.of(row.stack, $("recipe").value), at }] : [],
+      )
       .sort((a, b) => value(b) - value(a));
   }
 
@@ -65,7 +94,9 @@ export class Gallery {
 
   /** Fetches coarse meshes, and then ever finer ones, for as long as the screen can take them. */
   async load() {
-    const meshes = (this.meshes = new Map()), { cells } = this, recipe = $("recipe").value;
+    const meshes = (this.meshes = new Map()),
+      { cells } = this,
+      recipe = $("recipe").value;
     const finest = Math.min(...cells.map((cell) => cell.voxel_x_um));
     const surface = cells.reduce((sum, cell) => sum + (cell.surface_um2 ?? 0), 0);
     const sideFor = (triangles) => Math.max(finest, Math.sqrt((2.5 * surface) / triangles));
@@ -78,7 +109,8 @@ export class Gallery {
       $("gallery-note").textContent = level ? "Adding detail…" : "Drawing…";
       for (let start = 0; start < cells.length; start += AT_ONCE) {
         const number = cells.slice(start, start + AT_ONCE).map((cell) => cell.at);
-        for (const mesh of unpackMeshes(await getArrays("meshes", { recipe, number, side }))) meshes.set(mesh.label, mesh);
+        for (const mesh of unpackMeshes(await getArrays("meshes", { recipe, number, side })))
+          meshes.set(mesh.label, mesh);
         if (meshes !== this.meshes) return;
       }
       await this.draw();
@@ -94,47 +126,98 @@ export class Gallery {
 
   /** Returns the palette, and the function that gives a cell's place in it. */
   colours(cells) {
-    const name = $("colour").value, names = Object.keys(VERDICTS);
+    const name = $("colour").value,
+      names = Object.keys(VERDICTS);
     if (name === "verdict") {
-      fill($("legend"), el("h3", {}, name), el("dl", {}, [...names, ""].map((verdict) => [
-        el("dt", {}, el("label", { className: "key" }, dot(verdict), verdict || "not judged")),
-        el("dd", {}, cells.filter((cell) => cell.verdict === verdict).length),
-      ])));
+      fill(
+        $("legend"),
+        el("h3", {}, name),
+        el(
+          "dl",
+          {},
+          [...names, ""].map((verdict) => [
+            el("dt", {}, el("label", { className: "key" }, dot(verdict), verdict || "not judged")),
+            el("dd", {}, cells.filter((cell) => cell.verdict === verdict).length),
+          ]),
+        ),
+      );
       return [[GREY, ...TONES], (cell) => names.indexOf(cell.verdict) + 1];
     }
     const values = cells.map((cell) => cell[name]).filter((value) => value != null);
     const [low, high] = values.length ? [Math.min(...values), Math.max(...values)] : [];
     const style = `background: linear-gradient(to right, ${ENDS.map((rgb) => `rgb(${rgb})`)})`;
-    fill($("legend"), el("h3", { className: "plain" }, words(name)), el("div", { className: "ramp", style }),
-      el("div", { className: "row" }, hint(number(low)), hint(number(high))));
-    return [[GREY, ...RAMP], (cell) => (cell[name] == null ? 0 : 1 + Math.round((30 * (cell[name] - low)) / (high - low || 1)))];
+    fill(
+      $("legend"),
+      el("h3", { className: "plain" }, words(name)),
+      el("div", { className: "ramp", style }),
+      el("div", { className: "row" }, hint(number(low)), hint(number(high))),
+    );
+    return [
+      [GREY, ...RAMP],
+      (cell) => (cell[name] == null ? 0 : 1 + Math.round((30 * (cell[name] - low)) / (high - low || 1))),
+    ];
   }
 
   render(draw = true) {
-    const { cells } = this, name = $("sort").value, cell = cells.find(({ at }) => at === this.chosen);
+    const { cells } = this,
+      name = $("sort").value,
+      cell = cells.find(({ at }) => at === this.chosen);
     const empty = cells.filter((row) => !row.voxels).length;
-    $("gallery-name").textContent = `${$("group").value} · ${number(cells.length - empty)} cells${empty ? `, ${empty} empty` : ""}`;
-    fill($("members"), cells.map((row) => stackLine(row.stack, row === cell, () => this.choose(row.at),
-      name !== "verdict" && hint(number(row[name])), dot(row.verdict))));
+    $("gallery-name").textContent =
+      `${$("group").value} · ${number(cells.length - empty)} cells${empty ? `, ${empty} empty` : ""}`;
+    fill(
+      $("members"),
+      cells.map((row) =>
+        stackLine(
+          row.stack,
+          row === cell,
+          () => this.choose(row.at),
+          name !== "verdict" && hint(number(row[name])),
+          dot(row.verdict),
+        ),
+      ),
+    );
     reveal($("members"));
     const shown = new Set(["volume_um3", "sphericity", "elongation", "flatness", name, $("colour").value]);
     shown.delete("verdict");
-    fill($("member"), cell
-      ? [el("h2", {}, cell.stack), facts([...shown].map((key) => [words(key), number(cell[key])])), this.judging.controls(cell.stack, cell.recipe, this.judge)]
-      : [el("h2", {}, "No cell chosen"), hint("Click one to see its figures and judge it. Drag to turn the gallery, scroll to zoom, and drag with the right button to pan.")]);
+    fill(
+      $("member"),
+      cell
+        ? [
+            el("h2", {}, cell.stack),
+            facts([...shown].map((key) => [words(key), number(cell[key])])),
+            this.judging.controls(cell.stack, cell.recipe, this.judge),
+          ]
+        : [
+            el("h2", {}, "No cell chosen"),
+            hint(
+              "Click one to see its figures and judge it. Drag to turn the gallery, scroll to zoom, and drag with the right button to pan.",
+            ),
+          ],
+    );
     [this.palette, this.colourOf] = this.colours(cells);
     clearTimeout(this.timer);
     if (draw) this.timer = setTimeout(this.draw, 200);
   }
 
   drawScene() {
-    const cells = this.cells.filter((cell) => this.meshes.has(cell.at)), box = $("gallery");
-    const sizes = [[SPHERE_UM, SPHERE_UM], ...cells.map((cell) => [cell.extent_x_um, cell.extent_y_um])];
+    const cells = this.cells.filter((cell) => this.meshes.has(cell.at)),
+      box = $("gallery");
+    const sizes = [
+      [Math.max(SPHERE_UM, cells[0]?.extent_x_um ?? 0), SPHERE_UM],
+      ...cells.map((cell) => [cell.extent_x_um, cell.extent_y_um]),
+    ];
     const [origin, ...places] = arrange(sizes, box.clientWidth / box.clientHeight);
-    const meshes = cells.map((cell, n) => ({ ...this.meshes.get(cell.at), offset: places[n], colour: this.colourOf(cell) }));
-    const at = cells.findIndex((cell) => cell.at === this.chosen), palette = [...this.palette, [230, 234, 241], AMBER];
+    const meshes = cells.map((cell, n) => ({
+      ...this.meshes.get(cell.at),
+      offset: places[n],
+      colour: this.colourOf(cell),
+    }));
+    const at = cells.findIndex((cell) => cell.at === this.chosen),
+      palette = [...this.palette, [230, 234, 241], AMBER];
     meshes.push({ ...sphere(SPHERE_UM / 2), label: NO_CELL, offset: origin, colour: palette.length - 2 });
-    if (at >= 0) meshes.push({ ...frame(sizes[at + 1]), label: this.chosen, offset: places[at], colour: palette.length - 1 });
+    if (at >= 0)
+      meshes.push({ ...frame(sizes[at + 1]), label: this.chosen, offset: places[at], colour: palette.length - 1 });
     const notes = [{ at: [origin[0], origin[1] + SPHERE_UM / 2], text: `${SPHERE_UM} µm` }];
     const view = JSON.stringify([$("group").value, $("recipe").value, $("sort").value, cells.length, this.resets]);
     return box.clientWidth && this.scene.draw([{ meshes, palette }], view, { room: 1.1, notes });
@@ -144,11 +227,15 @@ export class Gallery {
 /** Sets rectangles in rows, as words on a page of the given proportion. Returns their centres. */
 function arrange(sizes, proportion) {
   const gap = (0.15 * sizes.reduce((sum, [x, y]) => sum + x + y, 0)) / sizes.length / 2 + 2;
-  const width = 1.1 * Math.sqrt(proportion * sizes.reduce((sum, [x, y]) => sum + (x + gap) * (y + gap), 0));
+  const width = 1.25 * Math.sqrt(proportion * sizes.reduce((sum, [x, y]) => sum + (x + gap) * (y + gap), 0));
   const rows = [[]];
-  let left = 0, top = 0;
+  let left = 0,
+    top = 0;
   for (const [x, y] of sizes) {
-    if (left && left + x > width) (left = 0), rows.push([]);
+    if (left && left + x > width) {
+      left = 0;
+      rows.push([]);
+    }
     rows.at(-1).push([left + x / 2, y]);
     left += x + gap;
   }
@@ -160,12 +247,19 @@ function arrange(sizes, proportion) {
 }
 
 function sphere(radius, rings = 12, around = 24) {
-  const vertices = [], faces = [];
+  const vertices = [],
+    faces = [];
   for (let ring = 0; ring <= rings; ring++) {
     for (let n = 0; n < around; n++) {
-      const tilt = (Math.PI * ring) / rings, turn = (2 * Math.PI * n) / around;
-      vertices.push(...[Math.sin(tilt) * Math.cos(turn), Math.sin(tilt) * Math.sin(turn), Math.cos(tilt)].map((part) => part * radius));
-      const a = ring * around + n, b = ring * around + ((n + 1) % around);
+      const tilt = (Math.PI * ring) / rings,
+        turn = (2 * Math.PI * n) / around;
+      vertices.push(
+        ...[Math.sin(tilt) * Math.cos(turn), Math.sin(tilt) * Math.sin(turn), Math.cos(tilt)].map(
+          (part) => part * radius,
+        ),
+      );
+      const a = ring * around + n,
+        b = ring * around + ((n + 1) % around);
       if (ring < rings) faces.push(a, a + around, b, b, a + around, b + around);
     }
   }
@@ -174,7 +268,18 @@ function sphere(radius, rings = 12, around = 24) {
 
 /** A flat frame around a rectangle. */
 function frame([width, height]) {
-  const corners = [[-1, -1], [1, -1], [1, 1], [-1, 1]], line = 0.3 + (width + height) / 100;
-  const vertices = [0.6, 0.6 + line].flatMap((out) => corners.flatMap(([x, y]) => [x * (width / 2 + out), y * (height / 2 + out), 0]));
-  return { vertices, faces: [0, 1, 2, 3].flatMap((n) => [n, (n + 1) % 4, n + 4, (n + 1) % 4, ((n + 1) % 4) + 4, n + 4]) };
+  const corners = [
+      [-1, -1],
+      [1, -1],
+      [1, 1],
+      [-1, 1],
+    ],
+    line = 0.3 + (width + height) / 100;
+  const vertices = [0.6, 0.6 + line].flatMap((out) =>
+    corners.flatMap(([x, y]) => [x * (width / 2 + out), y * (height / 2 + out), 0]),
+  );
+  return {
+    vertices,
+    faces: [0, 1, 2, 3].flatMap((n) => [n, (n + 1) % 4, n + 4, (n + 1) % 4, ((n + 1) % 4) + 4, n + 4]),
+  };
 }

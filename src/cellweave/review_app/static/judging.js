@@ -34,12 +34,13 @@ export class Judging {
   }
 
   async give(stack, recipe, verdict) {
-    const old = this.of(stack, recipe), note = this.drafts.get(keyOf(old)) ?? old.note;
+    const old = this.of(stack, recipe),
+      note = this.drafts.get(keyOf(old)) ?? old.note;
     try {
       this.take(await save("verdict", { stack, recipe, verdict, note, was: [old.verdict, old.note] }));
       this.drafts.delete(keyOf(old));
     } catch (error) {
-      if (error.status === 409) await this.load(), this.onChange();
+      if (error.status === 409) await this.load().then(this.onChange);
       throw error;
     }
   }
@@ -49,11 +50,18 @@ export class Judging {
     const row = this.of(stack, recipe);
     const buttons = Object.entries(VERDICTS).map(([verdict, title]) =>
       button(verdict[0].toUpperCase() + verdict.slice(1), verdict[0].toUpperCase(), () => judge(verdict), {
-        title, className: verdict, ariaPressed: row.verdict === verdict,
-      }));
+        title,
+        className: verdict,
+        ariaPressed: row.verdict === verdict,
+      }),
+    );
     const note = el("textarea", {
-      className: "note-field", rows: 2, maxLength: this.about.limits.note, ariaLabel: "Note",
-      placeholder: "Note, saved with the verdict", value: this.drafts.get(keyOf(row)) ?? row.note,
+      className: "note-field",
+      rows: 2,
+      maxLength: this.about.limits.note,
+      ariaLabel: "Note",
+      placeholder: "Note, saved with the verdict",
+      value: this.drafts.get(keyOf(row)) ?? row.note,
       oninput: () => this.drafts.set(keyOf(row), note.value),
       onchange: () => row.verdict && judge(row.verdict, true),
     });
@@ -73,7 +81,12 @@ export const dot = (kind, title = kind || "not judged") => el("i", { className: 
 
 /** Returns a line of a list of stacks. */
 export function stackLine(stack, chosen, onclick, ...marks) {
-  return el("li", { className: chosen ? "chosen" : "", onclick }, el("span", { className: "name", title: stack }, stack), marks);
+  return el(
+    "li",
+    { className: chosen ? "chosen" : "", onclick },
+    el("span", { className: "name", title: stack }, stack),
+    marks,
+  );
 }
 
 export const reveal = (list) => list.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });

@@ -17,7 +17,10 @@ export class CellList {
   constructor(about, choose) {
     Object.assign(this, { about, choose });
     const fixed = ["label", "confidence", about.size];
-    fill($("column"), about.columns.filter((name) => !fixed.includes(name)).map((name) => option(name, words(name))));
+    fill(
+      $("column"),
+      about.columns.filter((name) => !fixed.includes(name)).map((name) => option(name, words(name))),
+    );
     $("column").value = "sphericity";
     $("column").onchange = () => this.sortBy($("column").value);
     $("earlier").onclick = () => this.load({ start: this.page.start - about.limits.page });
@@ -32,7 +35,8 @@ export class CellList {
 
   async load(where = { start: this.page.start, holding: this.queue ? null : this.chosen }) {
     const order = this.queue ? {} : { sort: this.sort, descending: this.descending };
-    const asked = (this.asked = get("cells", { t: this.time, ...order, ...where })), page = await asked;
+    const asked = (this.asked = get("cells", { t: this.time, ...order, ...where })),
+      page = await asked;
     if (asked !== this.asked) return;
     this.page = page;
     this.render();
@@ -59,12 +63,14 @@ export class CellList {
 
   mark() {
     if (this.position >= 0) this.place = this.position;
-    for (const row of $("list").querySelectorAll("tbody tr")) row.classList.toggle("chosen", +row.dataset.label === this.chosen);
+    for (const row of $("list").querySelectorAll("tbody tr"))
+      row.classList.toggle("chosen", +row.dataset.label === this.chosen);
     $("list").querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
   }
 
   render() {
-    const { start, total, rows } = this.page, { size } = this.about;
+    const { start, total, rows } = this.page,
+      { size } = this.about;
     const columns = this.queue ? ["label", "confidence", size] : ["label", "confidence", size, $("column").value];
     const title = (name) => ({ volume_um3: "µm³", confidence: this.queue ? name : "conf." })[name] ?? words(name);
     const heading = (name) => {
@@ -73,13 +79,20 @@ export class CellList {
       return el("th", { ariaSort, title: words(name) }, text);
     };
     const cell = (row, name) => {
-      if (name === "label") return [String(row.label), row.review && el("i", { className: "tick", title: row.review }, "✓")];
+      if (name === "label")
+        return [String(row.label), row.review && el("i", { className: "tick", title: row.review }, "✓")];
       if (name !== "confidence" || row[name] == null) return number(row[name]);
       return [this.queue && meter(row[name]), row[name].toFixed(2)];
     };
     const line = (row) => {
-      const flags = flagsOf(row), flag = this.queue && el("td", { title: flags.join(", ") }, flags[0] && chip("!", "warn"));
-      const element = el("tr", { onclick: () => this.choose(row.label) }, columns.map((name) => el("td", {}, cell(row, name))), flag);
+      const flags = flagsOf(row),
+        flag = this.queue && el("td", { title: flags.join(", ") }, flags[0] && chip("!", "warn"));
+      const element = el(
+        "tr",
+        { onclick: () => this.choose(row.label) },
+        columns.map((name) => el("td", {}, cell(row, name))),
+        flag,
+      );
       element.dataset.label = row.label;
       return element;
     };
@@ -87,6 +100,8 @@ export class CellList {
     const none = hint(this.queue ? "Nothing is left to review here." : `There are no ${this.about.kind}.`);
     fill($("list"), total ? el("table", {}, head, el("tbody", {}, rows.map(line))) : none);
     $("range").textContent = total ? `${number(start + 1)}–${number(start + rows.length)} of ${number(total)}` : "";
+    $("order").textContent =
+      rows.length && rows[0].confidence == null ? "The oddest sizes first." : "The most doubtful first.";
     $("earlier").disabled = !start;
     $("later").disabled = start + rows.length >= total;
     $("list").scrollTop = 0;

@@ -1,6 +1,24 @@
 // Outlining the sampled stacks. No mask is ever fetched here.
 
-import { $, button, chip, clamp, el, facts, fill, get, getArrays, hint, inTurn, latest, meter, number, option, save, toast } from "./common.js";
+import {
+  $,
+  button,
+  chip,
+  clamp,
+  el,
+  facts,
+  fill,
+  get,
+  getArrays,
+  hint,
+  inTurn,
+  latest,
+  meter,
+  number,
+  option,
+  save,
+  toast,
+} from "./common.js";
 import { Drawing } from "./drawing.js";
 import { dot, reveal, stackLine } from "./judging.js";
 
@@ -24,8 +42,13 @@ export class Outlines {
     this.clear = inTurn(() => (this.find() ? this.store(this.place, this.rater, []) : drawing.set([])));
     this.evaluate = latest(async () => this.renderAccuracy((this.evaluation = await get("evaluation"))));
     const move = (by) => inTurn(() => this.show(this.position + by));
-    const pen = (prefix, step) => Object.fromEntries(Object.entries({ "←": [-1, 0], "→": [1, 0], "↑": [0, -1], "↓": [0, 1] })
-      .map(([key, way]) => [prefix + key, inTurn(() => drawing.movePen(way.map((part) => part * step)))]));
+    const pen = (prefix, step) =>
+      Object.fromEntries(
+        Object.entries({ "←": [-1, 0], "→": [1, 0], "↑": [0, -1], "↓": [0, 1] }).map(([key, way]) => [
+          prefix + key,
+          inTurn(() => drawing.movePen(way.map((part) => part * step))),
+        ]),
+      );
     this.keys = [
       ["previous, next view", { P: move(-1), N: move(1) }, true],
       ["move the pen", pen("", 12), true],
@@ -66,9 +89,14 @@ export class Outlines {
 
   async show(position) {
     this.position = clamp(position, 0, 3 * this.about.sample.length - 1);
-    const { stack, view } = this.place, sizes = this.about.stacks.find((row) => row.stack === stack);
+    const { stack, view } = this.place,
+      sizes = this.about.stacks.find((row) => row.stack === stack);
     if (stack !== this.loaded) [this.projections, this.loaded] = [await getArrays("projections", { stack }), stack];
-    this.drawing.show(this.projections[view], [...view].map((axis) => sizes[`voxel_${axis}_um`]), this.find()?.points);
+    this.drawing.show(
+      this.projections[view],
+      [...view].map((axis) => sizes[`voxel_${axis}_um`]),
+      this.find()?.points,
+    );
     this.render();
   }
 
@@ -78,47 +106,100 @@ export class Outlines {
       const now = await save("outline", { ...place, rater, points, was: old?.stamp ?? null });
       this.saved = [...this.saved.filter((outline) => outline !== old), now].filter(Boolean);
     } catch (error) {
-      if (error.status === 409) (this.saved = await get("outlines", { rater })), await this.show(this.position);
-      else this.drawing.closed = false, this.drawing.update();
+      if (error.status === 409) {
+        this.saved = await get("outlines", { rater });
+        await this.show(this.position);
+      } else {
+        // The points stay, open, so that they can be saved again.
+        Object.assign(this.drawing, { closed: false }).update();
+      }
       throw error;
     }
     this.evaluate();
     const next = goOn ? this.nextOpen(this.position) : -1;
-    if (goOn) toast(next < 0 ? "The whole sample is outlined. Verdicts come next." : `Saved ${place.view.toUpperCase()} of ${place.stack}`);
+    if (goOn)
+      toast(
+        next < 0
+          ? "The whole sample is outlined. Verdicts come next."
+          : `Saved ${place.view.toUpperCase()} of ${place.stack}`,
+      );
     if (next >= 0 || !points.length) await this.show(next >= 0 ? next : this.position);
     else this.render();
   }
 
   render() {
-    const { stack: current } = this.place, first = this.position - (this.position % 3);
-    fill($("sample"), this.about.sample.map(({ stack, role }, n) => stackLine(stack, stack === current, () => this.go(3 * n),
-      chip(role), ...VIEWS.map((view) => dot(this.find({ stack, view }) ? "good" : "", view.toUpperCase())))));
+    const { stack: current } = this.place,
+      first = this.position - (this.position % 3);
+    fill(
+      $("sample"),
+      this.about.sample.map(({ stack, role }, n) =>
+        stackLine(
+          stack,
+          stack === current,
+          () => this.go(3 * n),
+          chip(role),
+          ...VIEWS.map((view) => dot(this.find({ stack, view }) ? "good" : "", view.toUpperCase())),
+        ),
+      ),
+    );
     reveal($("sample"));
-    fill($("projection"), VIEWS.map((view, n) => button(view.toUpperCase(), "", () => this.go(first + n), { ariaPressed: first + n === this.position })));
+    fill(
+      $("projection"),
+      VIEWS.map((view, n) =>
+        button(view.toUpperCase(), "", () => this.go(first + n), { ariaPressed: first + n === this.position }),
+      ),
+    );
     $("drawing-name").textContent = current;
     this.renderActions();
   }
 
   renderActions() {
-    const { points, closed } = this.drawing, saved = this.find();
-    fill($("drawing-actions"),
-      button("Save", "Enter", () => this.drawing.close(), { className: "primary", disabled: closed || points.length < 3 }),
-      button("Delete", "Del", this.clear, { disabled: !saved && !points.length }));
-    $("drawing-note").textContent = !this.rater ? "Type your name under Rater to start drawing."
-      : closed ? "Drag a point to move it."
-      : points.length ? "Click the first point, or press Enter, to close the outline."
-      : saved ? "Your outline of this view came from a file. A new one replaces it." : "";
+    const { points, closed } = this.drawing,
+      saved = this.find();
+    fill(
+      $("drawing-actions"),
+      button("Save", "Enter", () => this.drawing.close(), {
+        className: "primary",
+        disabled: closed || points.length < 3,
+      }),
+      button("Delete", "Del", this.clear, { disabled: !saved && !points.length }),
+    );
+    $("drawing-note").textContent = !this.rater
+      ? "Type your name under Rater to start drawing."
+      : closed
+        ? "Drag a point to move it."
+        : points.length
+          ? "Click the first point, or press Enter, to close the outline."
+          : saved
+            ? "Your outline of this view came from a file. A new one replaces it."
+            : "";
   }
 
   renderAccuracy({ accuracy, precision, raters, notices }) {
-    fill($("raters"), raters.map((name) => option(name)));
-    fill($("accuracy"),
+    fill(
+      $("raters"),
+      raters.map((name) => option(name)),
+    );
+    fill(
+      $("accuracy"),
       el("h3", {}, "Accuracy, mean Dice"),
-      accuracy.length ? [facts(accuracy.map((row) => [row.recipe, [meter(row.dice), row.dice.toFixed(3)]])),
-        hint(`From ${number(accuracy[0].views)} outlined view${accuracy[0].views > 1 ? "s" : ""}. Above 0.7 is good.`)] : hint("It appears with the first outline."),
+      accuracy.length
+        ? [
+            facts(accuracy.map((row) => [row.recipe, [meter(row.dice), row.dice.toFixed(3)]])),
+            hint(
+              `From ${number(accuracy[0].views)} outlined view${accuracy[0].views > 1 ? "s" : ""}. Above 0.7 is good.`,
+            ),
+          ]
+        : hint("It appears with the first outline."),
       el("h3", {}, "Precision, between raters"),
-      precision.pairs ? facts([["mean Dice", precision.mean.toFixed(3)], ["standard deviation", precision.sd?.toFixed(3) ?? "–"], ["pairs", number(precision.pairs)]])
+      precision.pairs
+        ? facts([
+            ["mean Dice", precision.mean.toFixed(3)],
+            ["standard deviation", precision.sd?.toFixed(3) ?? "–"],
+            ["pairs", number(precision.pairs)],
+          ])
         : hint("It needs two raters on the same view."),
-      notices.map((notice) => hint(notice)));
+      notices.map((notice) => hint(notice)),
+    );
   }
 }

@@ -4,24 +4,44 @@ import { AMBER, el } from "./common.js";
 
 /** Label colours. None is near amber, which marks the chosen cell. */
 export const PALETTE = [
-  [86, 180, 233], [120, 220, 140], [240, 130, 200], [160, 140, 255], [70, 215, 205], [255, 125, 125],
-  [175, 225, 90], [110, 150, 255], [215, 130, 255], [130, 225, 255], [60, 190, 120], [255, 160, 190], [190, 190, 255],
+  [86, 180, 233],
+  [120, 220, 140],
+  [240, 130, 200],
+  [160, 140, 255],
+  [70, 215, 205],
+  [255, 125, 125],
+  [175, 225, 90],
+  [110, 150, 255],
+  [215, 130, 255],
+  [130, 225, 255],
+  [60, 190, 120],
+  [255, 160, 190],
+  [190, 190, 255],
 ];
 export const colourOf = (label) => (label * 5) % PALETTE.length;
-const PARTNER = [80, 240, 255], WHITE = [255, 255, 255];
+const PARTNER = [80, 240, 255],
+  WHITE = [255, 255, 255];
 // These canvases get new pixels for every picture, so keeping them on a graphics card only adds copies.
 const contextOf = (canvas) => canvas.getContext("2d", { willReadFrequently: true });
 const pixel = ([r, g, b], opacity) => r | (g << 8) | (b << 16) | (Math.round(255 * opacity) << 24);
 
 /** Returns a canvas with a pixel per voxel. Each layer has values, low, high, a colour and perhaps a gamma. */
 export function blend(layers, width, height) {
-  const image = new ImageData(width, height), bytes = image.data;
+  const image = new ImageData(width, height),
+    bytes = image.data;
   new Uint32Array(bytes.buffer).fill(pixel([0, 0, 0], 1));
-  for (const { values, low, high, colour: [r, g, b], gamma = 1 } of layers) {
+  for (const {
+    values,
+    low,
+    high,
+    colour: [r, g, b],
+    gamma = 1,
+  } of layers) {
     const curve = Float32Array.from({ length: 1024 }, (_, level) => (level / 1023) ** gamma);
     const scale = 1023 / (high - low || 1);
     for (let i = 0; i < values.length; i++) {
-      const level = (values[i] - low) * scale, share = curve[level < 0 ? 0 : level > 1023 ? 1023 : level | 0];
+      const level = (values[i] - low) * scale,
+        share = curve[level < 0 ? 0 : level > 1023 ? 1023 : level | 0];
       bytes[4 * i] += share * r;
       bytes[4 * i + 1] += share * g;
       bytes[4 * i + 2] += share * b;
@@ -36,29 +56,40 @@ function toCanvas(image) {
   return canvas;
 }
 
-const differs = (values, own, a, b, c, d) => values[a] !== own || values[b] !== own || values[c] !== own || values[d] !== own;
+const differs = (values, own, a, b, c, d) =>
+  values[a] !== own || values[b] !== own || values[c] !== own || values[d] !== own;
 
 /**
  * Returns a canvas with outlines that are a screen pixel thin at any zoom.
  * `columns` and `rows` give each screen pixel's place in `labels`, or -1.
  */
 export function outline({ labels, nuclei, width }, columns, rows, { chosen, partner, hovered, fill, opacity, thin }) {
-  const image = new ImageData(columns.length, rows.length), out = new Uint32Array(image.data.buffer);
+  const image = new ImageData(columns.length, rows.length),
+    out = new Uint32Array(image.data.buffer);
   const style = (label) => {
     if (label === chosen) return [pixel(AMBER, 1), pixel(AMBER, fill + 0.08), 2 * thin];
     if (label === partner) return [pixel(PARTNER, 1), pixel(PARTNER, fill + 0.1), 2 * thin];
-    const colour = PALETTE[colourOf(label)], lit = label === hovered;
+    const colour = PALETTE[colourOf(label)],
+      lit = label === hovered;
     return [pixel(colour, lit ? 1 : opacity), pixel(colour, fill + (lit ? 0.2 : 0)), thin];
   };
-  const styles = new Map(), nuclear = pixel(WHITE, 0.55);
-  const lastX = columns.length - 1, lastY = rows.length - 1;
-  let known = 0, edge, inside, reach, up, down;
+  const styles = new Map(),
+    nuclear = pixel(WHITE, 0.55);
+  const lastX = columns.length - 1,
+    lastY = rows.length - 1;
+  let known = 0,
+    edge,
+    inside,
+    reach,
+    up,
+    down;
   for (let y = 0; y <= lastY; y++) {
     if (rows[y] < 0) continue;
     const row = rows[y] * width;
     known = 0;
     for (let x = 0; x <= lastX; x++) {
-      const column = columns[x], label = column < 0 ? 0 : labels[row + column];
+      const column = columns[x],
+        label = column < 0 ? 0 : labels[row + column];
       if (!label) continue;
       if (label !== known) {
         if (!styles.has(label)) styles.set(label, style(label));
@@ -66,8 +97,12 @@ export function outline({ labels, nuclei, width }, columns, rows, { chosen, part
         up = rows[Math.max(y - reach, 0)];
         down = rows[Math.min(y + reach, lastY)];
       }
-      const left = columns[Math.max(x - reach, 0)], right = columns[Math.min(x + reach, lastX)];
-      const a = row + left, b = row + right, c = up * width + column, d = down * width + column;
+      const left = columns[Math.max(x - reach, 0)],
+        right = columns[Math.min(x + reach, lastX)];
+      const a = row + left,
+        b = row + right,
+        c = up * width + column,
+        d = down * width + column;
       const onEdge = (left | right | up | down) < 0 || differs(labels, label, a, b, c, d);
       const onNucleus = !onEdge && reach > thin && nuclei?.[row + column] && differs(nuclei, 1, a, b, c, d);
       out[y * columns.length + x] = onEdge ? edge : onNucleus ? nuclear : inside;
@@ -78,8 +113,11 @@ export function outline({ labels, nuclei, width }, columns, rows, { chosen, part
 
 /** Sizes a canvas for the screen, and returns its context, cleared, in CSS pixels. */
 export function prepare(canvas) {
-  const ratio = Math.min(devicePixelRatio, 2), context = contextOf(canvas);
-  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.max(1, Math.round(side * ratio)));
+  const ratio = Math.min(devicePixelRatio, 2),
+    context = contextOf(canvas);
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) =>
+    Math.max(1, Math.round(side * ratio)),
+  );
   if (width === canvas.width && height === canvas.height) context.reset();
   else Object.assign(canvas, { width, height });
   context.scale(ratio, ratio);

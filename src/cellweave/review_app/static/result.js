@@ -1,7 +1,22 @@
 // The page for a tissue result.
 
 import { Channels } from "./channels.js";
-import { $, AMBER, fill, get, getArrays, inTurn, latest, number, option, save, setKeys, setUp, showTab, toast } from "./common.js";
+import {
+  $,
+  AMBER,
+  fill,
+  get,
+  getArrays,
+  inTurn,
+  latest,
+  number,
+  option,
+  save,
+  setKeys,
+  setUp,
+  showTab,
+  toast,
+} from "./common.js";
 import { CellList } from "./list.js";
 import { colourOf, PALETTE } from "./painting.js";
 import { renderAudit, renderCard } from "./panels.js";
@@ -30,7 +45,8 @@ const scene = new Scene($("shapes"), {
 async function choose(label, frame = true) {
   if (frame) app.picked = false;
   app.cell = label ? await get("cell", { t: app.time, label }) : null;
-  const { row, point, fix } = app.cell ?? {}, offered = app.tab !== "audit" && !row?.review ? fix : null;
+  const { row, point, fix } = app.cell ?? {},
+    offered = app.tab !== "audit" && !row?.review ? fix : null;
   app.tool = null;
   Object.assign(slices, { chosen: chosen(), partner: offered?.other, marks: offered?.points ?? [] });
   render();
@@ -45,16 +61,22 @@ function pickCell(label) {
 
 async function click(point, label) {
   if (app.tool === "merge") return label && mergeWith(label);
-  if (app.tool === "split" && label !== chosen()) return toast(`Click inside ${noun} ${chosen()}, or press Esc.`, "bad");
-  if (app.tool === "split" && slices.marks.length) return edit("split", [chosen()], [slices.marks[0], point]);
-  if (app.tool === "split") (slices.marks = [point]), render();
+  if (app.tool === "split") {
+    if (label !== chosen()) return toast(`Click inside ${noun} ${chosen()}, or press Esc.`, "bad");
+    if (slices.marks.length) return edit("split", [chosen()], [slices.marks[0], point]);
+    slices.marks = [point];
+    render();
+  }
   slices.moveTo(point);
-  if (!app.tool && app.tab !== "audit" && label && label !== chosen()) (app.picked = true), await choose(label, false);
+  if (app.tab === "audit" || !label || label === chosen()) return;
+  app.picked = true;
+  await choose(label, false);
 }
 
 async function step(by) {
   if (app.tab === "audit") {
-    const answers = app.state.audit?.answers ?? [], open = [...answers, null].indexOf(null);
+    const answers = app.state.audit?.answers ?? [],
+      open = [...answers, null].indexOf(null);
     const position = (app.position ?? answers.length) + by;
     return position >= 0 && position <= open && ask(position);
   }
@@ -104,11 +126,17 @@ async function change(body) {
 }
 
 function describe({ op, labels: [a, b] }) {
-  return { accept: `Accepted ${a}`, delete: `Deleted ${a}`, merge: `Merged ${b} into ${a}`, split: `Split ${b} off ${a}` }[op];
+  return {
+    accept: `Accepted ${a}`,
+    delete: `Deleted ${a}`,
+    merge: `Merged ${b} into ${a}`,
+    split: `Split ${b} off ${a}`,
+  }[op];
 }
 
 async function edit(op, labels, points = []) {
-  const { place } = list, stays = op === "merge" || op === "split";
+  const { place } = list,
+    stays = op === "merge" || op === "split";
   await change({ op, labels, points });
   toast(describe(app.state.undo));
   if (stays) return Promise.all([choose(app.state.undo.labels[0], false), list.load()]);
@@ -149,6 +177,17 @@ async function ask(position = app.state.audit?.answers.indexOf(null)) {
   });
 }
 
+async function drawSample() {
+  await change({ op: "sample", size: +$("audit-size").value });
+  await ask();
+}
+
+async function judge(right) {
+  if (app.position == null) return;
+  await change({ op: "judge", position: app.position, right });
+  await ask();
+}
+
 const onCell = (action) => inTurn((...given) => app.cell && app.tab !== "audit" && action(...given));
 const actions = {
   next: inTurn(() => step(1)),
@@ -159,7 +198,9 @@ const actions = {
   split: onCell(() => useTool("split")),
   cancel: onCell(() => (app.tool ? useTool(null) : choose(null))),
   mergeWith: onCell(mergeWith),
-  mergeWithNeighbour: onCell((n) => app.tool === "merge" && app.cell.neighbours[n] && mergeWith(app.cell.neighbours[n])),
+  mergeWithNeighbour: onCell(
+    (n) => app.tool === "merge" && app.cell.neighbours[n] && mergeWith(app.cell.neighbours[n]),
+  ),
   preview: (label) => app.tool === "merge" && Object.assign(slices, { partner: label }).refresh(),
   fix: onCell(() => {
     const { fix, row } = app.cell;
@@ -167,22 +208,28 @@ const actions = {
   }),
   undo: inTurn(() => travel("undo")),
   redo: inTurn(() => travel("redo")),
-  sample: inTurn(async (size) => size && (await change({ op: "sample", size }), ask())),
-  judge: inTurn(async (right) => app.position != null && (await change({ op: "judge", position: app.position, right }), ask())),
+  sample: inTurn(drawSample),
+  judge: inTurn(judge),
   open: inTurn(openTab),
 };
 
 // Showing
 
 function render() {
-  const { count, reviewed, undo, redo } = app.state, auditing = app.tab === "audit";
+  const { count, reviewed, undo, redo } = app.state,
+    auditing = app.tab === "audit";
   $("counts").textContent = `${number(count)} ${count === 1 ? noun : about.kind} · ${number(reviewed)} reviewed`;
-  for (const [id, last] of [["undo", undo], ["redo", redo]]) {
+  for (const [id, last] of [
+    ["undo", undo],
+    ["redo", redo],
+  ]) {
     Object.assign($(id), { disabled: !last || auditing, title: last ? describe(last) : "" });
   }
   $("banner").hidden = !app.tool;
-  $("banner").textContent = app.tool === "merge" ? `Click the ${noun} to merge with ${chosen()}. Esc cancels.`
-    : `Click inside ${slices.marks.length ? "the other" : "one"} half, in any view or slice. Esc cancels.`;
+  $("banner").textContent =
+    app.tool === "merge"
+      ? `Click the ${noun} to merge with ${chosen()}. Esc cancels.`
+      : `Click inside ${slices.marks.length ? "the other" : "one"} half, in any view or slice. Esc cancels.`;
   renderCard(app, actions);
   if (auditing) renderAudit(app, actions);
 }
@@ -198,19 +245,30 @@ addEventListener("keydown", () => sceneTimer && scheduleScene());
 
 const drawScene = latest(async () => {
   sceneTimer = null;
-  const { whole, time: t } = app, label = chosen(), key = `${t} ${app.state.revision}`;
+  const { whole, time: t } = app,
+    label = chosen(),
+    key = `${t} ${app.state.revision}`;
   let found = { meshes: [], exact: true };
-  const fetchMeshes = (query) => getArrays("meshes", query).then((reply) => ({ meshes: unpackMeshes(reply), exact: reply.exact, key }));
+  const fetchMeshes = (query) =>
+    getArrays("meshes", query).then((reply) => ({ meshes: unpackMeshes(reply), exact: reply.exact, key }));
   $("scene-note").textContent = whole || label ? "Drawing…" : `Choose a ${noun} to see it with its neighbours.`;
   if (whole) found = allMeshes = allMeshes?.key === key ? allMeshes : await fetchMeshes({ t });
   else if (label) found = await fetchMeshes({ t, label });
   if (sceneTimer || (!found.meshes.length && !scene.view)) return;
-  const palette = [...PALETTE, AMBER], flat = !found.exact;
-  const meshes = found.meshes.map((mesh) => ({ ...mesh, colour: mesh.label === label ? PALETTE.length : colourOf(mesh.label) }));
+  const palette = [...PALETTE, AMBER],
+    flat = !found.exact;
+  const meshes = found.meshes.map((mesh) => ({
+    ...mesh,
+    colour: mesh.label === label ? PALETTE.length : colourOf(mesh.label),
+  }));
   const [own, others] = [true, false].map((is) => meshes.filter((mesh) => (mesh.label === label) === is));
-  const layers = [{ meshes: own, palette, flat }, { meshes: others, palette, flat, opacity: whole ? 1 : 0.16 }];
-  await scene.draw(layers, whole ? `all ${t}` : `${t} ${label}`, { room: whole ? 1.15 : 1.05 });
-  if (whole || label) $("scene-note").textContent = flat ? `Rough shapes of ${number(meshes.length)} ${about.kind}` : "";
+  const layers = [
+    { meshes: own, palette, flat },
+    { meshes: others, palette, flat, opacity: whole ? 1 : 0.16 },
+  ];
+  await scene.draw(layers, whole ? `all ${t}` : `${t} ${label}`, { room: 0.95 });
+  if (whole || label)
+    $("scene-note").textContent = flat ? `Rough shapes of ${number(meshes.length)} ${about.kind}` : "";
   $("shapes").dataset.shown = whole ? "all" : label;
 });
 
@@ -232,7 +290,10 @@ const editKeys = [
   ["accept", { A: actions.accept }, true],
   ["delete", { D: actions.delete }, true],
   ["merge", { M: actions.merge }, true],
-  ["after M: merge with that neighbour", Object.fromEntries([...Array(9).keys()].map((n) => [n + 1, () => actions.mergeWithNeighbour(n)]))],
+  [
+    "after M: merge with that neighbour",
+    Object.fromEntries([...Array(9).keys()].map((n) => [n + 1, () => actions.mergeWithNeighbour(n)])),
+  ],
   ["split", { S: actions.split }, true],
   ["likely fix", { F: actions.fix }, true],
   ["undo", { Z: actions.undo }, true],
@@ -243,19 +304,28 @@ const auditKeys = [
   ["right", { R: () => actions.judge(true) }, true],
   ["wrong", { W: () => actions.judge(false) }, true],
   ["back, forward", { "↑": actions.previous, "↓": actions.next }, true],
-  ["draw a sample", { Enter: () => actions.sample(+$("audit-size")?.value) }],
+  ["draw the first sample", { Enter: inTurn(() => !app.state.audit && drawSample()) }],
 ];
 const viewKeys = [
   ["slice", { "←": move("axis", -1), "→": move("axis", 1) }, true],
-  ["move the crosshair", { "Shift+←": move("u", -2), "Shift+→": move("u", 2), "Shift+↑": move("v", -2), "Shift+↓": move("v", 2) }],
+  [
+    "move the crosshair",
+    { "Shift+←": move("u", -2), "Shift+→": move("u", 2), "Shift+↑": move("v", -2), "Shift+↓": move("v", 2) },
+  ],
   ["click at the crosshair", { Space: inTurn(async () => click(...(await slices.atCursor()))) }],
-  ["next view", { V: () => slices.activate(slices.views.at(slices.views.indexOf(slices.active) + 1 - slices.views.length)) }],
+  [
+    "next view",
+    { V: () => slices.activate(slices.views.at(slices.views.indexOf(slices.active) + 1 - slices.views.length)) },
+  ],
   ["zoom", { "+": () => slices.zoomBy(1.3), "-": () => slices.zoomBy(1 / 1.3) }, true],
   ["whole image", { 0: () => slices.fit() }],
   ["outlines", { O: () => showOutlines(!slices.outlines) }, true],
   ["contrast from this slice", { C: () => channels.auto() }],
   [`all ${about.kind} in 3D`, { G: () => showWhole(!app.whole) }],
-  ["queue, table, audit", { Q: () => actions.open("queue"), T: () => actions.open("table"), U: () => actions.open("audit") }],
+  [
+    "queue, table, audit",
+    { Q: () => actions.open("queue"), T: () => actions.open("table"), U: () => actions.open("audit") },
+  ],
 ];
 
 setUp(about.title, actions.open);
@@ -269,7 +339,10 @@ $("zoom-out").onclick = () => slices.zoomBy(1 / 1.3);
 $("fit").onclick = () => slices.fit();
 $("cubes").hidden = about.proportions_known;
 $("times").hidden = about.times < 2;
-fill($("time"), [...Array(about.times).keys()].map((time) => option(time)));
+fill(
+  $("time"),
+  [...Array(about.times).keys()].map((time) => option(time)),
+);
 $("time").onchange = inTurn(() => setTime(+$("time").value));
 addEventListener("focus", inTurn(catchUp));
 adopt(state);

@@ -2,6 +2,7 @@
 
 import { el, Refusal } from "./common.js";
 
+const EYE = 8; // how far above the middle the camera starts
 let plotly;
 
 export const loadPlotly = () =>
@@ -28,7 +29,8 @@ function join({ meshes, palette, opacity = 1, flat = false }) {
   const total = (part) => meshes.reduce((sum, mesh) => sum + mesh[part].length / 3, 0);
   const [x, y, z, intensity] = [0, 1, 2, 3].map(() => new Float32Array(total("vertices")));
   const [i, j, k, owners] = ["faces", "faces", "faces", "vertices"].map((part) => new Uint32Array(total(part)));
-  let v = 0, f = 0;
+  let v = 0,
+    f = 0;
   for (const { label, vertices, faces, colour = 0, offset = [0, 0] } of meshes) {
     for (let n = 0; n < faces.length; n += 3, f++) {
       i[f] = faces[n] + v;
@@ -46,10 +48,29 @@ function join({ meshes, palette, opacity = 1, flat = false }) {
   }
   const stops = [...palette, palette.at(-1)];
   const trace = {
-    type: "mesh3d", x, y, z, i, j, k, intensity, opacity, flatshading: flat, hoverinfo: "none",
-    cmin: 0, cmax: palette.length, showscale: false,
+    type: "mesh3d",
+    x,
+    y,
+    z,
+    i,
+    j,
+    k,
+    intensity,
+    opacity,
+    flatshading: flat,
+    hoverinfo: "none",
+    cmin: 0,
+    cmax: palette.length,
+    showscale: false,
     colorscale: stops.map((rgb, n) => [n / palette.length, `rgb(${rgb})`]),
-    lighting: { ambient: 0.4, diffuse: 0.62, specular: 0.12, roughness: 0.6, vertexnormalsepsilon: 0, facenormalsepsilon: 0 },
+    lighting: {
+      ambient: 0.4,
+      diffuse: 0.62,
+      specular: 0.12,
+      roughness: 0.6,
+      vertexnormalsepsilon: 0,
+      facenormalsepsilon: 0,
+    },
     lightposition: { x: -70000, y: 100000, z: -250 },
   };
   return { trace, owners };
@@ -61,10 +82,14 @@ export class Scene {
     Object.assign(this, { element, hover, tilt, hovered: null, views: 0 });
     let pressed;
     element.addEventListener("pointerdown", (event) => (pressed = event), true);
-    element.addEventListener("click", (event) => {
-      const still = Math.hypot(event.clientX - pressed.clientX, event.clientY - pressed.clientY) < 4;
-      if (still && this.hovered != null) pick(this.hovered);
-    }, true);
+    element.addEventListener(
+      "click",
+      (event) => {
+        const still = Math.hypot(event.clientX - pressed.clientX, event.clientY - pressed.clientY) < 4;
+        if (still && this.hovered != null) pick(this.hovered);
+      },
+      true,
+    );
   }
 
   /** Draws layers of meshes. The camera is kept for as long as `view` stays the same. */
@@ -81,9 +106,15 @@ export class Scene {
       this.view = view;
       this.layout = layout(traces, tilt, element.clientWidth / element.clientHeight, room, ++this.views);
     }
-    this.layout.scene.annotations = notes.map(({ at: [x, y], text }) => (
-      { x, y: -y, z: 0, text, font: { color: "#c5ccd9", size: 12 }, showarrow: false, yanchor: "top" }
-    ));
+    this.layout.scene.annotations = notes.map(({ at: [x, y], text }) => ({
+      x,
+      y: -y,
+      z: 0,
+      text,
+      font: { color: "#c5ccd9", size: 12 },
+      showarrow: false,
+      yanchor: "top",
+    }));
     await Plotly.react(element, traces, this.layout, { displayModeBar: false, responsive: true });
     if (!first) return;
     const point = (label) => this.hover((this.hovered = label));
@@ -94,15 +125,23 @@ export class Scene {
 
 function layout(traces, tilt, proportion, room, revision) {
   const ranges = ["x", "y", "z"].map((axis) => {
-    const [low, high] = [Math.min, Math.max].map((pick) => pick(...traces.map((trace) => trace[axis].reduce((a, b) => pick(a, b)))));
+    const [low, high] = [Math.min, Math.max].map((pick) =>
+      pick(...traces.map((trace) => trace[axis].reduce((a, b) => pick(a, b)))),
+    );
     return [low, high];
   });
   const sides = ranges.map(([low, high]) => high - low);
+  const seen = tilt.map((away, n) => sides[n] + (Math.abs(away) / EYE) * sides[2]);
   // An orthographic view is two units high. Plotly cuts off what is outside the ranges, hence the margin.
-  const scale = 2 / room / Math.max(sides[0] / proportion, sides[1]), margin = 0.1 * Math.max(...sides);
+  const scale = 2 / room / Math.max(seen[0] / proportion, seen[1]),
+    margin = 0.1 * Math.max(...sides);
   const scene = {
-    aspectmode: "manual", aspectratio: {}, dragmode: "orbit", bgcolor: "#0b0e13", uirevision: revision,
-    camera: { projection: { type: "orthographic" }, eye: { x: tilt[0], y: tilt[1], z: 8 }, up: { x: 0, y: 1, z: 0 } },
+    aspectmode: "manual",
+    aspectratio: {},
+    dragmode: "orbit",
+    bgcolor: "#0b0e13",
+    uirevision: revision,
+    camera: { projection: { type: "orthographic" }, eye: { x: tilt[0], y: tilt[1], z: EYE }, up: { x: 0, y: 1, z: 0 } },
   };
   ["x", "y", "z"].forEach((axis, n) => {
     scene[`${axis}axis`] = { visible: false, showspikes: false, range: [ranges[n][0] - margin, ranges[n][1] + margin] };

@@ -17,7 +17,11 @@ export class Slices {
   constructor(about, channels, click) {
     Object.assign(this, { about, channels, click, shape: about.shape, spacing: about.spacing });
     this.cursor = this.shape.map((side) => side >> 1);
-    const planes = [["xy", 0, 2, 1], ["xz", 1, 2, 0], ["yz", 2, 0, 1]].slice(0, this.shape[0] > 1 ? 3 : 1);
+    const planes = [
+      ["xy", 0, 2, 1],
+      ["xz", 1, 2, 0],
+      ["yz", 2, 0, 1],
+    ].slice(0, this.shape[0] > 1 ? 3 : 1);
     this.views = planes.map((plane) => new View(this, ...plane));
     this.activate(this.views[0]);
     this.fit();
@@ -46,7 +50,11 @@ export class Slices {
     const most = this.about.limits.side - 4 * GRID;
     const widest = this.shape.map((side, axis) => (side > most + 4 * GRID ? most * this.spacing[axis] : Infinity));
     const whole = this.zoomFor(this.shape.map((side, axis) => side * this.spacing[axis]));
-    this.zoom = clamp(this.zoom * factor, Math.max(this.zoomFor(widest, Math.max), whole / 2), Math.max(40 / this.spacing[2], whole));
+    this.zoom = clamp(
+      this.zoom * factor,
+      Math.max(this.zoomFor(widest, Math.max), whole / 2),
+      Math.max(40 / this.spacing[2], whole),
+    );
     return this.refresh();
   }
 
@@ -84,7 +92,10 @@ export class Slices {
     const timer = atOnce ? draw() : setTimeout(draw, 200);
     await main.load();
     main.draw();
-    this.rest = Promise.all(sides.map((view) => view.load())).then(() => (clearTimeout(timer), draw()));
+    this.rest = Promise.all(sides.map((view) => view.load())).then(() => {
+      clearTimeout(timer);
+      draw();
+    });
   }
 
   /** Returns the crosshair's voxel and its label. */
@@ -96,13 +107,18 @@ export class Slices {
 }
 
 class View {
+  scrolled = 0;
+
   /** `axis` is across the plane, `u` runs to the right, and `v` down. */
   constructor(slices, name, axis, u, v) {
     Object.assign(this, { slices, axis, u, v, element: $(name), picture: el("canvas"), overlay: el("canvas") });
     this.where = el("span", { className: "where" });
     this.bar = el("span", { className: "bar" });
     this.slider = el("input", {
-      type: "range", max: slices.shape[axis] - 1, ariaLabel: `Slice along ${"zyx"[axis]}`, hidden: slices.shape[axis] < 2,
+      type: "range",
+      max: slices.shape[axis] - 1,
+      ariaLabel: `Slice along ${"zyx"[axis]}`,
+      hidden: slices.shape[axis] < 2,
       oninput: () => slices.moveTo(slices.cursor.with(axis, +this.slider.value)),
     });
     const head = el("div", { className: "view-head" }, el("b", {}, name.toUpperCase()), this.where, this.slider);
@@ -114,7 +130,9 @@ class View {
       drag: (_, shift) => this.pan(shift),
       hover: (place) => {
         const label = place && this.pick(place)[1];
-        if (label !== this.hovered) (this.hovered = label), this.draw();
+        if (label === this.hovered) return;
+        this.hovered = label;
+        this.draw();
       },
     });
     this.overlay.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
@@ -130,7 +148,9 @@ class View {
 
   toScreen(point, inset = 0.5) {
     const { size, scales } = this;
-    return [this.u, this.v].map((axis, n) => (point[axis] + inset - this.slices.centre[axis]) * scales[n] + size[n] / 2);
+    return [this.u, this.v].map(
+      (axis, n) => (point[axis] + inset - this.slices.centre[axis]) * scales[n] + size[n] / 2,
+    );
   }
 
   toVoxels(place) {
@@ -140,36 +160,50 @@ class View {
 
   /** Returns the voxel that is drawn at a place, and its label. */
   pick(place) {
-    const { data, u, v } = this, [across, down] = this.toVoxels(place);
+    const { data, u, v } = this,
+      [across, down] = this.toVoxels(place);
     if (!data) return [this.slices.cursor, 0];
-    const [column, row] = [[across, u], [down, v]].map(([at, axis]) => Math.floor((at - data.start[axis]) / data.step[axis]));
+    const [column, row] = [
+      [across, u],
+      [down, v],
+    ].map(([at, axis]) => Math.floor((at - data.start[axis]) / data.step[axis]));
     const inside = column >= 0 && column < data.width && row >= 0 && row < data.height;
     const point = data.start.with(u, data.start[u] + column * data.step[u]).with(v, data.start[v] + row * data.step[v]);
     return [point, inside ? data.labels[row * data.width + column] : 0];
   }
 
   pan(shift) {
-    const { centre, shape } = this.slices, { scales } = this;
+    const { centre, shape } = this.slices,
+      { scales } = this;
     [this.u, this.v].forEach((axis, n) => (centre[axis] = clamp(centre[axis] - shift[n] / scales[n], 0, shape[axis])));
     this.slices.refresh(true);
   }
 
   wheel(event) {
     event.preventDefault();
-    const { slices } = this, amount = event.deltaY * (event.deltaMode ? 40 : 1);
+    const { slices } = this,
+      amount = event.deltaY * (event.deltaMode ? 40 : 1);
     slices.activate(this);
     if (event.ctrlKey || event.metaKey || slices.shape[this.axis] < 2) {
-      const place = [event.offsetX, event.offsetY], before = this.toVoxels(place);
+      const place = [event.offsetX, event.offsetY],
+        before = this.toVoxels(place);
       slices.zoomBy(Math.exp(-clamp(amount, -25, 25) / 120));
       this.pan(this.toVoxels(place).map((after, n) => (after - before[n]) * this.scales[n]));
-    } else if (Math.abs((this.scrolled = (this.scrolled ?? 0) + amount)) >= 30) {
+      return;
+    }
+    // A touchpad sends many small steps.
+    this.scrolled += amount;
+    if (Math.abs(this.scrolled) >= 30) {
       slices.moveBy(this.axis, Math.sign(this.scrolled));
       this.scrolled = 0;
     }
   }
 
   wanted() {
-    const { cursor, shape, time, channels } = this.slices, start = [...cursor], size = [1, 1, 1], step = [1, 1, 1];
+    const { cursor, shape, time, channels } = this.slices,
+      start = [...cursor],
+      size = [1, 1, 1],
+      step = [1, 1, 1];
     const [first, last] = [[0, 0], this.size].map((place) => this.toVoxels(place));
     [this.u, this.v].forEach((axis, n) => {
       start[axis] = clamp(Math.floor(first[n] / GRID) * GRID, 0, shape[axis] - 1);
@@ -180,7 +214,9 @@ class View {
   }
 
   async fetch() {
-    const query = this.wanted(), { revision } = this.slices, key = JSON.stringify([query, revision]);
+    const query = this.wanted(),
+      { revision } = this.slices,
+      key = JSON.stringify([query, revision]);
     if (key === this.data?.key) return;
     const arrays = await getArrays("slice", query);
     const [width, height] = [this.u, this.v].map((axis) => arrays.labels.shape[axis]);
@@ -200,15 +236,28 @@ class View {
     if (!data) return;
     this.element.classList.toggle("stale", data.start[axis] !== slices.cursor[axis] || data.t !== slices.time);
     // Most moves change only one view's picture; the others just get a new crosshair.
-    const state = JSON.stringify([data.key, slices.centre[u], slices.centre[v], slices.zoom, this.size, slices.chosen,
-      slices.partner, this.hovered, slices.outlines, slices.channels.version]);
-    if (state !== this.state) (this.state = state), this.drawPicture();
+    const state = JSON.stringify([
+      data.key,
+      slices.centre[u],
+      slices.centre[v],
+      slices.zoom,
+      this.size,
+      slices.chosen,
+      slices.partner,
+      this.hovered,
+      slices.outlines,
+      slices.channels.version,
+    ]);
+    if (state !== this.state) this.drawPicture();
+    this.state = state;
     this.drawMarks(prepare(this.overlay)[0]);
   }
 
   drawPicture() {
-    const { slices, data, u, v, scales } = this, [context, ratio] = prepare(this.picture);
-    const layers = slices.channels.layers(data), corner = this.toScreen(data.start, 0);
+    const { slices, data, u, v, scales } = this,
+      [context, ratio] = prepare(this.picture);
+    const layers = slices.channels.layers(data),
+      corner = this.toScreen(data.start, 0);
     if (data.version !== slices.channels.version) {
       Object.assign(data, { version: slices.channels.version, blended: blend(layers, data.width, data.height) });
     }
@@ -216,18 +265,30 @@ class View {
     context.drawImage(data.blended, ...corner, data.width * steps[0], data.height * steps[1]);
     if (!slices.outlines) return;
     const { width, height } = this.picture;
-    const [columns, rows] = [[width, data.width], [height, data.height]].map(([length, count], n) =>
+    const [columns, rows] = [
+      [width, data.width],
+      [height, data.height],
+    ].map(([length, count], n) =>
       Int32Array.from({ length }, (_, at) => {
         const index = Math.floor(((at + 0.5) / ratio - corner[n]) / steps[n]);
         return index < count ? Math.max(index, -1) : -1;
-      }));
+      }),
+    );
     const { chosen, partner } = slices;
-    const look = { chosen, partner, hovered: this.hovered, fill: layers.length ? 0 : 0.3, opacity: chosen ? 0.65 : 0.8, thin: Math.round(ratio) };
+    const look = {
+      chosen,
+      partner,
+      hovered: this.hovered,
+      fill: layers.length ? 0 : 0.3,
+      opacity: chosen ? 0.65 : 0.8,
+      thin: Math.round(ratio),
+    };
     context.drawImage(outline(data, columns, rows, look), 0, 0, width / ratio, height / ratio);
   }
 
   drawMarks(context) {
-    const [x, y] = this.toScreen(this.slices.cursor).map((at) => Math.floor(at) + 0.5), [width, height] = this.size;
+    const [x, y] = this.toScreen(this.slices.cursor).map((at) => Math.floor(at) + 0.5),
+      [width, height] = this.size;
     context.strokeStyle = "#ffffff55";
     context.stroke(new Path2D(`M0 ${y}H${x - 7}M${x + 7} ${y}H${width}M${x} 0V${y - 7}M${x} ${y + 7}V${height}`));
     Object.assign(context, { strokeStyle: "#000", fillStyle: `rgb(${AMBER})`, lineWidth: 1.5 });

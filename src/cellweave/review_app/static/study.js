@@ -19,7 +19,10 @@ const open = inTurn(async (name) => {
   showTab(name);
   history.replaceState(null, "", `#${name}`);
   current = tabs[name];
-  setKeys([...current.keys, ["outlines, verdicts, gallery", { O: () => open("outlines"), V: () => open("verdicts"), G: () => open("gallery") }]]);
+  setKeys([
+    ...current.keys,
+    ["outlines, verdicts, gallery", { O: () => open("outlines"), V: () => open("verdicts"), G: () => open("gallery") }],
+  ]);
   await current.open(outlines.evaluation?.recipes);
 });
 
