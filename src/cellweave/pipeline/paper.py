@@ -23,7 +23,7 @@ from cellweave.quality.published import ScoreModel
 from cellweave.quality.score import quality
 from cellweave.report.quality import threshold_section
 from cellweave.stack import Stack
-from cellweave.threads import in_threads
+from cellweave.threads import in_threads, limit_threads, thread_count
 
 METHODS = ("consensus", "paper")
 THRESHOLDS = [number / 10 for number in range(8)]
@@ -171,7 +171,8 @@ def compose_best(
         rows.append({"jaccard": threshold, "objects": composed.count, **scores})
         advance(len(rows) / len(thresholds))
 
-    in_threads(attempt, thresholds)
+    with limit_threads(min(thread_count(), 2)):  # each attempt holds label volumes of its own
+        in_threads(attempt, thresholds)
     rows.sort(key=lambda row: row["jaccard"])
     key, name = ("published_exponent", "published score") if rule == "published" else (rule, rule)
     if len(thresholds) == 1:
