@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from filelock import FileLock
 
 import cellweave
@@ -72,6 +73,15 @@ def test_a_pattern_and_a_toml_file_in_two_processes_match_single_runs(cli, tmp_p
     result = cellweave.read_result(tmp_path / "out/results/wt__a")
     assert np.array_equal(result.nuclei, cellweave.segment(paths[0], **OPTIONS).nuclei)
     assert "ko/=&lt;b&gt;&amp;#" in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_batch_runs_on_a_client(tmp_path):
+    paths = [save(tmp_path / f"{count}.tif", count) for count in (2, 3)]
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=1, threads_per_worker=1, memory_limit="3GB", **loopback) as client:
+        done = cellweave.batch(paths, out=tmp_path / "out", scheduler=client, **OPTIONS)
+        assert client.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1] == 2
+    assert sorted(done.images["objects"]) == [2, 3]
 
 
 def test_a_sheet_overrides_the_options_and_isolate_runs_too(tmp_path):

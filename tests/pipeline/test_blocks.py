@@ -346,6 +346,21 @@ def test_only_unchanged_work_is_reused(cli, tmp_path, monkeypatch, change):
     assert ("done already" in run.stderr) == (change == "nothing")
 
 
+def test_a_log_shows_every_stage_and_its_progress(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("cellweave.progress._LOG_EVERY", 0)
+    write_ome_tiff(tmp_path / "xy.tif", voronoi((16, 40, 40), 20), "ZYX", SIZE)
+    options = "--block", "16,20,20", "--workers", 1, "--out", tmp_path / "out"
+    log = cli("compose", "--xy", tmp_path / "xy.tif", *options).stderr
+    for line in (
+        "4 blocks: 25%",
+        "Matching blocks: 50%",
+        "Stitching: 75%",
+        "Measuring: 100%",
+        "Saving: 100%",
+    ):
+        assert line in log
+
+
 def test_two_runs_cannot_share_a_folder(image, tmp_path):
     with FileLock(tmp_path / ".out.unfinished/run.lock"), pytest.raises(InputError, match="Another run"):
         cellweave.segment(image, out=tmp_path / "out", **OPTIONS)

@@ -80,19 +80,19 @@ def _read_points(
     advance: Advance = lambda done: None,
 ) -> Markers:
     regions = tiles(stack.shape, 4 * TILE_VOXELS)
-    sides, points = np.array(extent(regions[0])), np.array(places, np.int32)
-    tile = np.ravel_multi_index(tuple(points // sides[:, None]), -(-np.array(stack.shape) // sides))
+    sides = np.array(extent(regions[0]))
+    tile, inner = np.divmod(places, sides[:, None])
+    tile = np.ravel_multi_index(tuple(tile), -(-np.array(stack.shape) // sides))
     order = np.argsort(tile, kind="stable")
-    groups = np.split(
-        (points % sides[:, None].astype(np.int32))[:, order], np.bincount(tile).cumsum()[:-1], axis=1
-    )
+    offsets = np.ravel_multi_index(tuple(inner), sides).astype(np.int32)  # small, as they go to workers
+    groups = np.split(offsets[order], np.bincount(tile).cumsum()[:-1])
     numbers = sorted({number for numbers in roles.values() for number in numbers})
-    parts = pool.map(partial(_pick, stack, numbers), list(zip(regions, groups, strict=False)), advance)
+    parts = pool.map(partial(_pick, stack, numbers, sides), list(zip(regions, groups, strict=False)), advance)
     values = np.empty((len(numbers), len(tile)), stack.dtype)
     values[:, order] = np.hstack(parts)
     return {role: [values[numbers.index(number)] for number in roles[role]] for role in roles}
 
 
-def _pick(stack: Stack, numbers: list[int], item: tuple[Region, np.ndarray]) -> np.ndarray:
-    region, points = item
+def _pick(stack: Stack, numbers: list[int], sides: np.ndarray, item: tuple[Region, np.ndarray]) -> np.ndarray:
+    region, points = item[0], np.unravel_index(item[1], sides)
     return np.array([stack.read(number, region)[*points] for number in numbers])
