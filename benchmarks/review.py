@@ -132,9 +132,10 @@ def time_result(browser, folder):
         page.wait_for_selector("body[data-ready]")
         show("next slice, whole plane", [timed(page, "ArrowRight", "xy data-at") for _ in range(11)])
         show("first 3D view", [timed(page, "ArrowDown", "shapes data-shown")])
+        show("a later 3D view", [timed(page, "ArrowDown", "shapes data-shown") for _ in range(3)])
         apart = "Shift+ArrowLeft Space Shift+ArrowRight Space"
         edits = {"accept": "a", "delete": "d", "merge": "m 1", "undo": "z", "split": f"s {apart}"}
-        times = [[timed(page, keys, "xy data-revision") for keys in edits.values()] for _ in range(3)]
+        times = [[timed(page, keys, "xy data-revision") for keys in edits.values()] for _ in range(5)]
         for name, column in zip(edits, np.swapaxes(times, 0, 1), strict=True):
             show(name, column)
         sent = page.evaluate(

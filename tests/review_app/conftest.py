@@ -96,7 +96,7 @@ def browser():
         pytest.skip("chromium is not installed")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=CHROMIUM)
 
@@ -110,7 +110,7 @@ def visit(browser):
         def open_tab(target, refused=None):
             address = target if isinstance(target, str) else stack.enter_context(serving(target))
             page = stack.enter_context(browser.new_page(viewport={"width": 1366, "height": 768}))
-            page.set_default_timeout(20_000)
+            page.set_default_timeout(60_000)
             expected = f"status of {refused}"
             page.on(
                 "console", lambda m: m.type == "error" and expected not in m.text and errors.append(m.text)

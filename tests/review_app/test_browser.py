@@ -22,6 +22,14 @@ def click_in(page, selector, dx=0, dy=0):
     page.mouse.click(x, y)
 
 
+def drag(page, places):
+    page.mouse.move(*places[0])
+    page.mouse.down()
+    for place in places[1:]:
+        page.mouse.move(*place, steps=3)
+    page.mouse.up()
+
+
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
@@ -140,6 +148,25 @@ def test_outlines_by_mouse_and_keyboard(visit, study):
     sizes, (width, depth) = study.stacks().iloc[0], np.ptp(triangle.polygon, axis=0)
     assert width * sizes["voxel_x_um"] / (depth * sizes["voxel_z_um"]) == pytest.approx(6 / 5, rel=0.03)
     assert not masks
+
+
+def test_an_outline_is_traced_and_then_adjusted(visit, study):
+    page = visit(study.folder)
+    page.get_by_label("Rater").fill("Ann")
+    press(page, "Enter")
+    expect(page.locator("#drawing-note")).to_be_empty()
+    drag(page, [(600, 300), (800, 300), (800, 500), (600, 500), (600, 320)])
+    expect(button(page, "XZ")).to_have_attribute("aria-pressed", "true")
+    (traced,) = study.outlines()
+    button(page, "XY").click()
+    expect(page.locator("#drawing-note")).to_contain_text("Drag a point")
+    with page.expect_response("**/outline"):
+        drag(page, [(800, 500), (900, 600)])
+    (adjusted,) = study.outlines()
+    assert adjusted.inside.sum() > traced.inside.sum() > 1000
+    with page.expect_response("**/outline"):
+        button(page, "Delete").click()
+    assert not list(study.outlines())
 
 
 def test_verdicts_and_the_gallery(visit, study):

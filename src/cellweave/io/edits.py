@@ -53,7 +53,7 @@ class EditLog:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Keep other writers out of this block, which starts with their entries taken in."""
-        with saving(self.path), FileLock(self.path.with_name(".edits.lock")):
+        with saving(self.path), FileLock(self.path.with_suffix(".lock")):
             self.catch_up()
             yield
 

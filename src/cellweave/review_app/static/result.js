@@ -135,15 +135,19 @@ function describe({ op, labels: [a, b] }) {
 }
 
 async function edit(op, labels, points = []) {
-  const { place } = list,
-    stays = op === "merge" || op === "split";
   await change({ op, labels, points });
   toast(describe(app.state.undo));
-  if (stays) return Promise.all([choose(app.state.undo.labels[0], false), list.load()]);
-  list.chosen = null;
-  await list.load();
+  const { place, position } = list;
+  const then = async (label, frame) => {
+    await Promise.all([choose(label, frame), list.load()]);
+    if (list.position < 0) list.place = place; // the cell has left the queue, which goes on where it was
+  };
+  if (op === "merge" || op === "split") return then(app.state.undo.labels[0], false);
   // A cell that was picked in the picture keeps the picture where it is.
-  if (app.picked) return choose(op === "accept" ? labels[0] : null, false);
+  if (app.picked) return then(op === "accept" ? labels[0] : null, false);
+  const next = position >= 0 && list.page.rows[position - list.page.start + 1];
+  if (next) return then(next.label, true);
+  await list.load();
   await choose(await list.labelAt(place + (op === "accept" && !list.queue ? 1 : 0)));
 }
 
