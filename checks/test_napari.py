@@ -87,3 +87,12 @@ def test_a_plane_without_a_scale_asks_for_one(viewer, folder, qtbot):
         assert widget.status.value.startswith(outcome)
     assert viewer.layers["nuclei"].data.shape == stack.shape[1:]
     assert viewer.layers["nuclei"].data.max() > 3
+
+
+def test_a_series_made_in_blocks_opens_lazily(viewer, folder, tmp_path):
+    cells = np.stack([cellweave.read_result(folder).cells[z : z + 8, 60:100, 60:100] for z in (20, 40)])
+    result = cellweave.compose(cells, cells, cells, block=(8, 40, 24), out=tmp_path / "out")
+    (layer,) = viewer.open(tmp_path / "out", plugin="cellweave")
+    assert not isinstance(layer.data, np.ndarray)
+    assert np.array_equal(np.asarray(layer.data), np.asarray(result.cells))
+    assert layer.thumbnail[..., :3].any()

@@ -62,7 +62,8 @@ def open_masks(masks: ImageLike, voxel_size: VoxelSizeLike = None) -> Stack:
         files = (
             [f for f in image_files(folder) if not matches or f.match(path.name)] if folder.is_dir() else []
         )
-        if (folder.parent / PLANES_RECORD).is_file() and files:  # many tools save masks beside their input
+        # Many tools save masks beside their input.
+        if files and folder.name in VIEWS and (folder.parent / PLANES_RECORD).is_file():
             files = [file for file in files if not _PLANE.fullmatch(file.name)]
             if not files:
                 raise InputError(
