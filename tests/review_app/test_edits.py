@@ -100,15 +100,25 @@ def test_nuclei_in_one_plane_can_be_edited_until_none_is_left(connect, tmp_path)
     found = Found(nuclei=nuclei)
     finish(found, command="segment", out=tmp_path / "flat")
     api = connect(tmp_path / "flat")
+    assert api.get("cell", params={"label": 1}).json()["neighbours"] == []
+    assert api.get("meshes", params={"label": 1}).is_success
     api.change("split", 1, points=[[0, 10, 9], [0, 10, 20]]).raise_for_status()
     now = cellweave.read_result(tmp_path / "flat")
     assert now.table["voxels"].tolist() == [100, 100]
     assert_measured(now)
+    assert api.get("cell", params={"label": 1}).json()["neighbours"] == [2]
     api.change("delete", 1)
     assert api.change("delete", 2).json()["count"] == 0
     assert api.get("cells").json()["rows"] == []
     assert api.get("meshes").is_success
     assert "No nuclei" in api.get("report").text
+
+
+def test_a_result_without_cells_opens(connect, tmp_path):
+    cellweave.measure(np.zeros((4, 9, 9), np.uint16), voxel_size=(1, 1, 1), out=tmp_path / "none")
+    api = connect(tmp_path / "none")
+    assert all(api.get(path).is_success for path in ("about", "state", "prepare", "cells", "meshes"))
+    assert "no cells to audit" in api.change("sample").json()["error"]
 
 
 def test_a_result_in_zarr_is_corrected_without_being_loaded(connect, tissue, tmp_path):

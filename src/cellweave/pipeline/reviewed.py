@@ -64,7 +64,7 @@ class Reviewed:
         """Return the labels that a cell touches, the broadest contact first."""
         contacts = _at(self.tables()[1], time)
         own = contacts[(contacts["label_a"] == label) | (contacts["label_b"] == label)]
-        return own.sort_values("faces", ascending=False).eval("label_a + label_b - @label").tolist()
+        return (own["label_a"] + own["label_b"] - label)[own["faces"].sort_values().index[::-1]].tolist()
 
     def box(self, rows: Sequence[Mapping[str, Any]], margin: int = 0) -> Region:
         """Return the slices that hold some cells, and a margin where there is room."""

@@ -1,6 +1,6 @@
 // A study's verdicts as this page knows them, and the controls that give one.
 
-import { button, el, get, hint, save } from "./common.js";
+import { button, el, get, hint, inTurn, save } from "./common.js";
 
 export const VERDICTS = {
   usable: "The right cell, with the right shape",
@@ -45,7 +45,7 @@ export class Judging {
     }
   }
 
-  /** Returns the buttons and the note for one mask. `judge` is given a verdict, and whether to stay there. */
+  /** Returns the buttons and the note for one mask. `judge` is given a verdict. */
   controls(stack, recipe, judge) {
     const row = this.of(stack, recipe);
     const buttons = Object.entries(VERDICTS).map(([verdict, title]) =>
@@ -56,15 +56,19 @@ export class Judging {
       }),
     );
     const note = el("textarea", {
-      className: "note-field",
       rows: 2,
       maxLength: this.about.limits.note,
       ariaLabel: "Note",
       placeholder: "Note, saved with the verdict",
       value: this.drafts.get(keyOf(row)) ?? row.note,
       oninput: () => this.drafts.set(keyOf(row), note.value),
-      onchange: () => row.verdict && judge(row.verdict, true),
+      onchange: inTurn(() => {
+        const { verdict } = this.of(stack, recipe);
+        return verdict && this.give(stack, recipe, verdict);
+      }),
     });
+    // If a redraw took the focus from a note, the rest of it would be typed as verdict keys.
+    if (document.activeElement.matches("textarea")) queueMicrotask(() => note.focus());
     return [row.doubts && hint(`Flagged: ${row.doubts}.`), el("div", { className: "grid" }, buttons), note];
   }
 }

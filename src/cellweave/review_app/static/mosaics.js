@@ -45,7 +45,7 @@ export class Mosaics {
       ["closer", { C: this.zoom }, true],
       ["for both recipes", Object.fromEntries(Object.keys(VERDICTS).slice(0, 3).map(both)), true],
     ];
-    new ResizeObserver(() => !$("mosaic").hidden && this.pictures && this.render()).observe($("mosaic"));
+    new ResizeObserver(() => !$("mosaic").hidden && this.pictures && this.renderMosaic()).observe($("mosaic"));
   }
 
   /** Orders the stacks, flagged ones first, and goes to the first that lacks a verdict. */
@@ -90,6 +90,7 @@ export class Mosaics {
   }
 
   render() {
+    this.renderMosaic();
     const { judging, recipes } = this,
       current = this.order[this.position],
       { stack } = current;
@@ -133,6 +134,11 @@ export class Mosaics {
         );
       }),
     );
+  }
+
+  renderMosaic() {
+    const { recipes } = this,
+      current = this.order[this.position];
     const strips = [null, ...recipes].map((recipe, n) => this.strip(current, recipe, n - 1));
     fill($("mosaic"), strips);
     const [low, high] = percentiles(this.pictures.xy, [0.01, 0.998]);

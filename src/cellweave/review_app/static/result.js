@@ -187,7 +187,7 @@ async function drawSample() {
 }
 
 async function judge(right) {
-  if (app.position == null) return;
+  if (app.tab !== "audit" || !app.cell) return;
   await change({ op: "judge", position: app.position, right });
   await ask();
 }
