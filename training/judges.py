@@ -9,13 +9,14 @@ from cellweave.labels.pairs import overlaps
 from cellweave.models.joining import JOIN_LEVELS, join, survey
 from cellweave.models.maps import predict, view_axes
 
-MOST_ROWS = 250  # from one volume, so that those with many small objects don't drown the rest
+MOST_ROWS = 150  # from one volume, so that those with many small objects don't drown the rest
 
 
 class Case:
     """The basins that the network finds in part of an example, and how they overlap the truth."""
 
-    def __init__(self, model, example, kind, rng):
+    def __init__(self, model, example, kind, weight, rng):
+        self.weight = weight
         fitting = [roles for roles in example.choices if example.tells(roles, kind)]
         roles, truth = fitting[rng.integers(len(fitting))], example.truth[kind].labels
         # Most are whole volumes; some are thin stacks, and some are taken plane by plane.
@@ -52,7 +53,7 @@ class Case:
             smaller = np.bincount(group, self.evidence.bodies[:, 0])[pairs].min(axis=1)
             # Crumbs hardly change the result, whichever way they go.
             weight = np.minimum(smaller ** (1 / self.evidence.dimensions) / 8, 1) * owner[pairs].any(axis=1)
-            rows.append(np.column_stack([features, same, weight]))
+            rows.append(np.column_stack([features, same, weight * self.weight]))
             return (
                 model.judge("join", features)
                 if "join" in model.record["judges"]
@@ -66,7 +67,9 @@ class Case:
 
     def right_rows(self, model, rng):
         group, features = join(model, self.evidence)
-        rows = np.column_stack([features, self.best_matches(group)[1] > 0.5, np.ones(len(group))])
+        rows = np.column_stack(
+            [features, self.best_matches(group)[1] > 0.5, np.full(len(group), self.weight)]
+        )
         return rng.permutation(rows[np.unique(group[1:])])[:MOST_ROWS]
 
 

@@ -47,22 +47,24 @@ def train_network(options):
 
 
 def judged_examples(options):
-    examples = [simulated_example(UNSEEN + options.seed + i) for i in range(options.specimens // 4)]
-    for _, group in real_groups(options.data, 4, UNSEEN + options.seed, options.leave_out):
-        examples += group[:: max(len(group) // 30, 1)]
-    return examples
+    """Return simulated and real examples."""
+    simulated = [simulated_example(UNSEEN + options.seed + i) for i in range(options.specimens // 4)]
+    groups = real_groups(options.data, 4, UNSEEN + options.seed, options.leave_out)
+    return simulated, [example for _, group in groups for example in group[:: max(len(group) // 30, 1)]]
 
 
-def finish_model(network, examples, seed):
+def finish_model(network, simulated, real, seed):
     """Quantise the network, fit its judges, and return the model file."""
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
+    examples = simulated + real
     planes = cut_batch([examples[i] for i in rng.integers(len(examples), size=96)], rng)[0]
     model = Model(to_onnx(network, planes, {}))
-    # The judges only ever see images that were brought to a fitting scale.
+    # The judges only ever see images at a fitting scale. Real ones are few, and hold the faults that matter.
     cases = [
-        Case(model, example, kind, rng)
-        for example in examples
+        Case(model, example, kind, weight, rng)
+        for weight, group in ((1, simulated), (3, real))
+        for example in group
         for kind, truth in example.truth.items()
         if not (truth.width < 10 or truth.width > 30)
     ]
@@ -81,4 +83,4 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     torch.set_num_threads(1)  # sums, and so weights, would differ with the number of threads
     trained = train_network(arguments)
-    arguments.out.write_bytes(finish_model(trained, judged_examples(arguments), arguments.seed))
+    arguments.out.write_bytes(finish_model(trained, *judged_examples(arguments), arguments.seed))

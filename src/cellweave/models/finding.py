@@ -14,7 +14,7 @@ from cellweave.objects import Objects
 from cellweave.progress import Advance
 from cellweave.resample import nearest, resample_labels
 
-BEST_WIDTH = {"cells": 20.0, "nuclei": 15.0}
+BEST_WIDTH = {"cells": 19.0, "nuclei": 16.0}
 """How many of its pixels wide the network likes objects to be."""
 _LEAST_WIDTH = 12.0
 

@@ -21,6 +21,8 @@ from cellweave.simulate.tissue import Tissue
 
 _PIXEL = 0.4  # µm
 _IMAGE = "tissue.ome.tif"
+_STAINS = Stains(spread=0.4, broken=0.6, flat_walls=0.6, inner_glow=0.12, vesicles=0.6)
+_MICROSCOPE = Microscope(z_step=2.5, axial_blur=2.4, haze=0.5, fading=3, photons=25)
 
 
 def demo(out: Folder = "cellweave-demo", *, overwrite: bool = False) -> tuple[Result, dict[str, Accuracy]]:
@@ -32,7 +34,7 @@ def demo(out: Folder = "cellweave-demo", *, overwrite: bool = False) -> tuple[Re
     check_output(out, overwrite=overwrite)
     with step("Simulating a tissue"):
         specimen = simulate(
-            (128, 176, 176), Tissue(diameter=25, outline="ball"), Stains(), Microscope(), seed=2
+            (128, 176, 176), Tissue(diameter=25, outline="ball"), _STAINS, _MICROSCOPE, seed=2
         )
     image = (specimen.image[:2] * 1000 + 100).clip(0, None).astype(np.uint16)
     z, y, x = (side * _PIXEL for side in specimen.spacing)
