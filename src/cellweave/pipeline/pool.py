@@ -170,9 +170,10 @@ def dask_setup(worker: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def dask_teardown(worker: object) -> None:
+def dask_teardown(worker: Any) -> None:
     """End this worker without waiting for its task, whose outcome is no longer wanted."""
-    os._exit(0)
+    if worker.state.executing:
+        os._exit(0)
 
 
 def _call(work: Callable[[Item], Outcome], item: Item, threads: int | None) -> Outcome:
