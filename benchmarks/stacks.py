@@ -95,9 +95,11 @@ def main():
         result = cellweave.segment(image, **options)
         seconds, score = time.perf_counter() - start, accuracy(truth, result.objects)
         width = next(value for key, value in result.run["details"][0].items() if key.startswith("width_of"))
+        share = result.run["seconds"]["Finding the scale"] / seconds
         print(
-            f"{name:32} AP50 {score.ap50:.3f}  mAP {score.mean_ap:.3f}  TP {score.tp} FP {score.fp} FN {score.fn}  "
-            f"{seconds:.2f} s ({result.run['seconds']['Finding the scale'] / seconds:.0%} for the scale, {width:.3g} µm)"
+            f"{name:32} AP50 {score.ap50:.3f}  mAP {score.mean_ap:.3f}  "
+            f"TP {score.tp} FP {score.fp} FN {score.fn}  "
+            f"{seconds:.2f} s ({share:.0%} for the scale, {width:.3g} µm)"
         )
         confidence, right = result.table["confidence"].to_numpy(), right_or_wrong(truth, result)
         if len(truth) > 1:
@@ -107,7 +109,7 @@ def main():
             fifth = np.argsort(confidence)[: round(len(right) / 5)]
             print(
                 f"  confidence: AUC {auc:.2f}, calibration error {calibration_error(confidence, right):.2f}, "
-                f"the least confident fifth has {(~right[fifth]).mean() / (~right).mean():.1f} times its share"
+                f"least confident fifth: {(~right[fifth]).mean() / (~right).mean():.1f} x its share"
             )
         if asked.resized:
             print(
@@ -124,12 +126,10 @@ def main():
             print(f"  through 2D masks {through_masks(image, truth, options, width):.3f}")
         if asked.adapt:
             start = time.perf_counter()
-            print(
-                f"  adapted {ap50(image, truth, options, adapt=True):.3f} in {time.perf_counter() - start:.0f} s"
-            )
-    print(
-        f"calibration error over all stacks {calibration_error(*map(np.concatenate, zip(*pooled, strict=True))):.3f}"
-    )
+            adapted = ap50(image, truth, options, adapt=True)
+            print(f"  adapted {adapted:.3f} in {time.perf_counter() - start:.0f} s")
+    error = calibration_error(*map(np.concatenate, zip(*pooled, strict=True)))
+    print(f"calibration error over all stacks {error:.3f}")
 
 
 if __name__ == "__main__":

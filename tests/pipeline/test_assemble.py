@@ -7,7 +7,7 @@ from cellweave.pipeline.assemble import assemble
 
 @pytest.fixture
 def found():
-    """Cell 1 has a nucleus that bulges into cell 2, which has none; cell 3 has two; one nucleus is in no cell."""
+    """Cell 1's nucleus bulges into cell 2, which has none; cell 3 has two; one nucleus is in no cell."""
     cells, nuclei = np.zeros((2, 7, 9, 44), np.uint16)
     cells[1:6, 1:8, 0:10], cells[1:6, 1:8, 10:20], cells[1:6, 1:8, 20:32] = 1, 2, 3
     for name, start in enumerate([36, 6, 21, 27], 1):
