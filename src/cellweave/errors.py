@@ -30,6 +30,29 @@ def damaged(name: object, reason: str) -> InputError:
     return InputError(f"{name} is truncated or damaged ({reason}). Copy or export it again.")
 
 
+@contextmanager
+def reading_stored(name: object) -> Iterator[None]:
+    """As `reading`, for a file that we wrote ourselves."""
+    with reading(name):
+        try:
+            yield
+        except (InputError, PermissionError, MemoryError):
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{name} is damaged or was edited ({str(error) or type(error).__name__}). "
+                "Restore it from a copy, or make it anew under another name."
+            ) from error
+
+
+def check_format(name: object, found: int, newest: int) -> None:
+    """Refuse something that a later release stored."""
+    if found > newest:
+        raise InputError(
+            f"{name} is in format {found}, and this cellweave reads up to {newest}. Upgrade cellweave."
+        )
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import a module that only `extra` installs, or say how to get it."""
     try:

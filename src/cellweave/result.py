@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cellweave.stack import VoxelSize
+from cellweave.words import counted
 
 Labels = Any
 """A NumPy array or, for labels too large for memory, a `cellweave.lazy.Lazy` that is read by slices."""
@@ -75,7 +76,5 @@ class Result:
 
     def summary(self) -> str:
         """Say how many objects there are, as in "12 cells" or "1 nucleus"."""
-        count = len(self.table)
-        one, many = ("nucleus", "nuclei") if self.cells is None else ("cell", "cells")
         span = f" in {self.n_times} time points" if self.n_times > 1 else ""
-        return f"{count:,} {one if count == 1 else many}{span}"
+        return counted(len(self.table), next(iter(self.volumes))) + span

@@ -1,5 +1,6 @@
 """An image whose pixels are read on demand, with its voxel size and channel names."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -98,7 +99,7 @@ class Stack:
         if channels is None:
             return []
         if isinstance(channels, str):
-            is_one_name = channels.casefold() in map(str.casefold, self.channels)
+            is_one_name = _plain(channels) in map(_plain, self.channels)
             channels = [channels] if is_one_name else channels.split(",")
         elif not isinstance(channels, Iterable):
             channels = [channels]
@@ -158,11 +159,15 @@ def pick(choice: int | str, names: Sequence[str], kind: str, owner: object) -> i
     text = str(choice).strip()
     if text.isdecimal() and int(text) < len(names):
         return int(text)
-    found = [i for i, name in enumerate(names) if name.strip().casefold() == text.casefold()]
+    found = [i for i, name in enumerate(names) if _plain(name) == _plain(text)]
     if len(found) == 1:
         return found[0]
     cause = f"several {kind}s named" if found else f"no {kind}"
     raise InputError(f"{owner} has {cause} {text!r}. Use one of: {numbered(names)}.")
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
 def complete_size(voxel_size: VoxelSize, owner: object) -> tuple[float, float, float]:

@@ -10,6 +10,7 @@ import pytest
 import tifffile
 
 import cellweave
+from cellweave.io.records import sealed
 from cellweave.io.results import fingerprint
 from cellweave.lazy import Lazy
 from cellweave.measurement.table import measure_labels
@@ -192,17 +193,29 @@ def test_a_saved_edit_survives_kill_and_a_torn_line(connect, result):
 def test_a_log_that_cannot_be_trusted_is_refused_and_never_replaced(connect, result, tissue):
     with serving(result) as address:
         connect(address).change("delete", 5)
-    with pytest.raises(cellweave.InputError, match="even --overwrite keeps"):
+    with pytest.raises(
+        cellweave.InputError, match=r"edits\.jsonl, which even --overwrite keeps.*rename or delete"
+    ):
         cellweave.measure(tissue.cells, voxel_size=(1, 1, 1), out=result, overwrite=True)
     header, entry = (result / "edits.jsonl").read_text().splitlines()
     for lines, message in [
         ([json.dumps(json.loads(header) | {"format": 2}), entry], "Upgrade"),
-        ([json.dumps(json.loads(header) | {"result": ["2020", 12]}), entry], "another result"),
+        ([json.dumps(sealed({"format": 1, "result": ["2020", 12]})), entry], "another result"),
         ([header, "{", entry], "Line 2"),
+        ([header, entry.replace("[5]", "[6]")], "Line 2"),
+        ([header, entry, entry], "Line 3"),
     ]:
         (result / "edits.jsonl").write_text("\n".join([*lines, ""]))
         with pytest.raises(cellweave.InputError, match=message):
             cellweave.read_result(result)
+
+
+def test_a_log_that_an_editor_saved_loses_nothing(connect, result):
+    connect(result).change("delete", 5)
+    log = result / "edits.jsonl"
+    log.write_bytes(log.read_bytes().rstrip().replace(b"\n", b"\r\n"))
+    assert connect(result).change("delete", 6).json()["count"] == 10
+    assert len(cellweave.read_result(result).table) == 10
 
 
 def test_a_moved_image_is_named_with_the_option_that_finds_it(cli, connect, tissue, tmp_path):

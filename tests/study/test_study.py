@@ -150,6 +150,7 @@ def test_verdicts(study):
     totals = found.success[found.success["group"].isna()].set_index("recipe").loc[:, "imaged":"unreviewed"]
     assert totals.loc["A12"].tolist() == [3, 1, 1, 0, 1, 2]  # rejection is shared; an empty mask is missed
     assert totals.loc["auto"].tolist() == [2, 1, 0, 1, 0, 3]
+    assert "A12: 1 of 3 usable, P(success) is between 0.200 and 0.600 until" in found.summary()
     found = judge(study, "stack,algorithm,verdict\na/c1,auto,usable\na/c3,,rejected\n")
     assert found.success.query("group == 'a'")[["rejected", "usable"]].to_numpy().tolist() == [[1, 1], [1, 2]]
     study.add_verdicts([Verdict("a/c3", None, None)])

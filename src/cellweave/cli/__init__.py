@@ -4,6 +4,8 @@ Modules here import nothing heavy at the top: `cellweave.<function>` is loaded w
 """
 
 import functools
+import io
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -71,11 +73,19 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
     def run(**options: Any) -> None:
         from cellweave.progress import show_progress
 
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows takes few characters
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with show_progress():
                 function(**options)
         except InputError as error:
             typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(2) from None
+        except OSError as error:
+            if error.filename is None:
+                raise
+            cure = "Check the path, its permissions, and that no other program has it open."
+            typer.echo(f"Error: Could not use {error.filename}: {error.strerror}. {cure}", err=True)
             raise typer.Exit(2) from None
 
     return run

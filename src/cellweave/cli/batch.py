@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 import cellweave
-from cellweave.cli import options
+from cellweave.cli import options, other_models
 from cellweave.cli.isolate import Channel
+from cellweave.words import counted
 
 _Width = Annotated[float | None, typer.Option(metavar="UM", help="As in segment.")]
 _Name = Annotated[str | None, typer.Option(metavar="NAME", help="As in segment.")]
@@ -32,6 +33,8 @@ def batch(
     diameter: _Width = None,
     nucleus_diameter: _Width = None,
     model: _Name = None,
+    model_options: other_models.ModelOptions = None,
+    model_python: other_models.ModelPython = None,
     adapt: Annotated[
         bool | None, typer.Option("--adapt", help="Train the model on each image first.")
     ] = None,
@@ -40,7 +43,7 @@ def batch(
     drop: Annotated[str | None, typer.Option(metavar="FLAG,..", help="As in segment.")] = None,
     channel: Channel = None,
     recipe: Annotated[str | None, typer.Option(metavar="NAME", help="As in isolate.")] = None,
-    workers: Annotated[int | None, typer.Option(metavar="N", help="Cores to use. All by default.")] = None,
+    workers: options.Workers = None,
     memory: options.Memory = None,
     scheduler: options.Scheduler = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Allow other settings than before.")] = False,
@@ -48,7 +51,7 @@ def batch(
     """Segment many images with one set of options. Repeat it to resume."""
     done = cellweave.batch(**locals())
     count, unusual = len(done.images), int((done.images["unusual"] != "").sum())
-    typer.echo(f"{count - len(done.failed):,} of {count:,} images done, {unusual:,} unusual.")
+    typer.echo(f"{count - len(done.failed):,} of {counted(count, 'images')} done, {unusual:,} unusual.")
     typer.echo(f"Open {out / 'report.html'}")
     if done.failed:
         typer.echo(f"{len(done.failed):,} failed: {', '.join(done.failed)}", err=True)

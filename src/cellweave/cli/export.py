@@ -27,15 +27,5 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a result for Blender, napari, scanpy, Fiji or QuPath."""
-    paths = cellweave.export(
-        result,
-        to,
-        out=out,
-        image=image,
-        voxel_size=voxel_size,
-        smooth=smooth,
-        reduce=reduce,
-        memory=memory,
-        overwrite=overwrite,
-    )
+    paths = cellweave.export(**locals())
     typer.echo("\n".join(map(str, paths)))

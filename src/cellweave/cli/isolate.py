@@ -34,19 +34,7 @@ def isolate(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Segment the one cell of a stack."""
-    result = cellweave.isolate(
-        image,
-        out=out,
-        recipe=recipe,
-        channel=channel,
-        nucleus=nucleus,
-        thresholds=thresholds,
-        min_size=min_size,
-        voxel_size=voxel_size,
-        axes=axes,
-        scene=scene,
-        overwrite=overwrite,
-    )
+    result = cellweave.isolate(**locals())
     for details in result.run["details"]:
         counts = ", ".join(f"{step} {voxels:,}" for step, voxels in details["counts"])
         typer.echo(

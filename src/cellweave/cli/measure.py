@@ -22,16 +22,5 @@ def measure(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Measure size, shape, neighbours and intensities of any labels."""
-    result = cellweave.measure(
-        labels,
-        image,
-        nuclei=nuclei,
-        voxel_size=voxel_size,
-        axes=axes,
-        scene=scene,
-        out=out,
-        memory=memory,
-        scheduler=scheduler,
-        overwrite=overwrite,
-    )
+    result = cellweave.measure(**locals())
     typer.echo(f"Measured {result.summary()}: {out / 'cells.csv'}")

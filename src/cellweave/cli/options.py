@@ -15,7 +15,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.")]
 Nucleus = Annotated[str | None, typer.Option(metavar="CH,..", help="Channels that show nuclei.")]
 Membrane = Annotated[str | None, typer.Option(metavar="CH,..", help="Channels that show cell membranes.")]
 Cytoplasm = Annotated[str | None, typer.Option(metavar="CH,..", help="Channels that fill the cells.")]
-Workers = Annotated[int | None, typer.Option(metavar="N", help="Threads to use. All cores by default.")]
+Workers = Annotated[int | None, typer.Option(metavar="N", help="Cores to use. All by default.")]
 Model = Annotated[str, typer.Option(metavar="NAME", help="'builtin', or the path of a saved model.")]
 Memory = Annotated[
     str | None, typer.Option(metavar="4GB", help="The most memory to use. 60% of the machine's by default.")

@@ -9,13 +9,11 @@ import typer
 
 import cellweave
 from cellweave.cli import options
+from cellweave.cli.paper_options import ScoreModel
+from cellweave.words import counted
 
 Reference = Annotated[Path | None, typer.Option(metavar="LABELS", help="True labels to measure against.")]
 Time = Annotated[int | None, typer.Option(metavar="N", help="Which time point of a series.")]
-ScoreModel = Annotated[
-    str,
-    typer.Option(metavar="NAME", help="Of the published score: tissue, cell_culture or a calibrated file."),
-]
 Models = Annotated[
     list[str] | None, typer.Option("--model", metavar="NAME", help="A model to run. Repeat it.")
 ]
@@ -25,7 +23,7 @@ Noise = Annotated[
 
 
 def score(
-    image: options.Image,
+    image: Annotated[Path, typer.Argument(metavar="IMAGE", help="An image, or a result folder by itself.")],
     cells: Annotated[Path | None, typer.Option(metavar="LABELS", help="Labels, or a result folder.")] = None,
     nuclei: Annotated[Path | None, typer.Option(metavar="LABELS", help="Labels of the nuclei.")] = None,
     reference: Reference = None,
@@ -130,7 +128,7 @@ def _lines(scores: dict[str, Any]) -> Iterator[str]:
         )
         notes = [*notes, *published["notes"], "The published score only ranks similar masks of one image."]
     if truth := scores["reference"]:
-        yield f"\nAgainst the reference, which has {truth['true_objects']:,} objects"
+        yield f"\nAgainst the reference, which has {counted(truth['true_objects'], 'objects')}"
         names = {
             "ap50": "AP50",
             "mean_ap": "mAP",

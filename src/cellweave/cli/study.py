@@ -9,6 +9,7 @@ import typer
 import cellweave
 from cellweave.cli import options
 from cellweave.cli.isolate import Channel, MinSize, Nucleus, Thresholds
+from cellweave.words import counted
 
 StudyFolder = Annotated[Path, typer.Argument(metavar="STUDY", help="The folder that `study run` made.")]
 
@@ -26,31 +27,16 @@ def run(
     thresholds: Thresholds = "1:254",
     min_size: MinSize = 500,
     per_group: Annotated[int, typer.Option(metavar="N", help="Stacks to outline in each group.")] = 2,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Processes. Default: one per core.")
-    ] = None,
+    workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Allow other settings or fewer stacks.")
     ] = False,
 ) -> None:
     """Run all recipes on every stack, and pick the stacks to outline. Repeat it to resume."""
-    study = cellweave.study.run(
-        source,
-        out=out,
-        channel=channel,
-        nucleus=nucleus,
-        voxel_size=voxel_size,
-        axes=axes,
-        scene=scene,
-        thresholds=thresholds,
-        min_size=min_size,
-        per_group=per_group,
-        workers=workers,
-        scheduler=scheduler,
-        overwrite=overwrite,
-    )
-    typer.echo(f"{len(study.stacks()):,} stacks segmented. Outline the projections in {out / 'to-outline'}")
+    study = cellweave.study.run(**locals())
+    done = counted(len(study.stacks()), "stacks")
+    typer.echo(f"{done} segmented. Next, outline and judge them: cellweave review {out}")
     if failed := study.failed()["stack"].tolist():
         typer.echo(f"{len(failed):,} failed: {', '.join(failed)}", err=True)
         raise typer.Exit(1)

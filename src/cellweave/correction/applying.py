@@ -117,7 +117,8 @@ def _with_rows(table: pd.DataFrame, columns: list[str], gone: list[int], rows: l
     kept = table[~np.any([np.isin(_keys(table, column), gone) for column in columns], axis=0)]
     if not rows:
         return kept.reset_index(drop=True)
-    new = pd.DataFrame(rows, columns=table.columns).fillna(np.nan).infer_objects()
+    known = [{name: value for name, value in row.items() if value is not None} for row in rows]
+    new = pd.DataFrame(known, columns=table.columns)
     both = pd.concat([kept, new]) if len(kept) else new
     order = np.lexsort([_keys(both, column) for column in reversed(columns)])
     return both.take(order).reset_index(drop=True)

@@ -1,6 +1,5 @@
 """A batch's folder, and its file of options."""
 
-import json
 import shutil
 import tomllib
 from collections.abc import Mapping
@@ -10,8 +9,10 @@ from typing import Any
 
 from cellweave.errors import InputError, reading
 from cellweave.io.output import write_file
+from cellweave.io.records import read_record, write_record
 from cellweave.io.results import is_result
 from cellweave.io.samples import file_name
+from cellweave.io.sheets import decode
 
 FORMAT = 1
 SUMMARIES = ("images.csv", "cells.csv", "report.html")
@@ -23,13 +24,20 @@ def read_options(path: Path) -> dict[str, Any]:
     """Return the options in a TOML file, under their Python names."""
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give --config a TOML file.")
+    with reading(path):
+        text = decode(path, "Save it as plain text in UTF-8.")
     try:
-        options = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (ValueError, OSError) as error:
+        typed = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(
-            f'{path} is not TOML in UTF-8: {error}. Write one option on each line, as in nucleus = "DAPI".'
+            f'{path} is not TOML: {error}. Write one option on each line, as in nucleus = "DAPI" or '
+            "diameter = 7.5, with paths in single quotes and # before any other text."
         ) from None
-    options = {name.lower().lstrip("-").replace("-", "_"): value for name, value in options.items()}
+    options = {}
+    for spelling, value in typed.items():
+        if (name := spelling.lower().lstrip("-").replace("-", "_")) in options:
+            raise InputError(f"{path} sets {name} twice. Keep one.")
+        options[name] = value
     for name in ("model", "score_model"):
         if name in options and (beside := path.parent / str(options[name])).is_file():
             options[name] = beside
@@ -49,11 +57,7 @@ class BatchFolder:
         """Return the settings that the batch was started with, or None if it is new."""
         if not (self.path / _RECORD).is_file():
             return None
-        with reading(self.path / _RECORD):
-            record = json.loads((self.path / _RECORD).read_text())
-            if record["format"] != FORMAT:
-                raise InputError(f"{self.path} was made by a newer cellweave. Upgrade cellweave.")
-            return record["settings"]
+        return read_record(self.path / _RECORD, FORMAT)["settings"]
 
     def begin(self, settings: Mapping[str, Any]) -> None:
         """Record the settings, and remove the summaries, which would make an unfinished batch look whole."""
@@ -61,14 +65,13 @@ class BatchFolder:
             (self.path / name).unlink(missing_ok=True)
         for abandoned in self.path.glob("results/.*.partial"):
             shutil.rmtree(abandoned, ignore_errors=True)
-        record = {"format": FORMAT, "settings": settings}
-        write_file(self.path / _RECORD, json.dumps(record, indent=2).encode() + b"\n")
+        write_record(self.path / _RECORD, {"format": FORMAT, "settings": settings})
         (self.path / ".done").mkdir(exist_ok=True)
 
     def stamp(self, name: str) -> str | None:
         """Return what `mark` noted of an image whose result is there."""
         note = self._note(name)
-        return note.read_text() if note.is_file() and is_result(self.result(name)) else None
+        return note.read_text("latin-1") if note.is_file() and is_result(self.result(name)) else None
 
     def mark(self, name: str, stamp: str) -> None:
         write_file(self._note(name), stamp.encode())

@@ -1,9 +1,10 @@
-"""`edits.jsonl`: the log of a review, one JSON object a line. docs/review.md describes the format."""
+"""`edits.jsonl`: the log of a review, one JSON object a line. docs/files.md describes the format."""
 
 import base64
 import json
 import math
 import os
+import re
 import threading
 import zlib
 from collections.abc import Iterator, Mapping
@@ -16,10 +17,12 @@ import numpy as np
 from filelock import FileLock
 
 from cellweave.correction.history import Edit, Entry, History, Judgement, Sample, Step
-from cellweave.errors import InputError
+from cellweave.errors import InputError, check_format
+from cellweave.io.records import sealed, unsealed
 
-FILE = "edits.jsonl"
+FILE, LOCK = "edits.jsonl", "edits.lock"
 FORMAT = 1
+_TORN = re.compile(rb'((?!"checksum": "\w{8}"\})[ -~])*\0*')  # the start of one record, then unwritten space
 
 
 class EditLog:
@@ -28,7 +31,7 @@ class EditLog:
     def __init__(self, folder: Path, run: Mapping[str, Any]) -> None:
         self.path, self.history = folder / FILE, History()
         self._header = {"format": FORMAT, "result": [run["finished"], run["objects"]]}
-        self._length, self._reading = 0, threading.Lock()
+        self._length, self._ended, self._reading = 0, True, threading.Lock()
         self.catch_up()
 
     def catch_up(self) -> None:
@@ -37,42 +40,46 @@ class EditLog:
             return
         with self._reading, self.path.open("rb") as file:
             file.seek(self._length)
-            # A line without its end was cut off by a crash, and so was never shown as saved.
-            for line in filter(lambda line: line.endswith(b"\n"), file):
+            for line in file:
                 try:
-                    self._take(json.loads(line))
+                    if line.strip():
+                        self._take(json.loads(line))
                 except InputError:
                     raise
                 except (ValueError, LookupError, TypeError, AttributeError, zlib.error) as error:
+                    if not line.endswith(b"\n") and _TORN.fullmatch(line):
+                        return  # cut off by a crash, and so never shown as saved
                     raise InputError(
                         f"Line {self.history.revision + 1 + (self._length > 0)} of {self.path} is damaged. "
                         "Restore the file, or delete the lines from there on."
                     ) from error
+                self._ended = line.endswith(b"\n")
                 self._length += len(line)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Keep other writers out of this block, which starts with their entries taken in."""
-        with saving(self.path), FileLock(self.path.with_suffix(".lock")):
+        with saving(self.path), FileLock(self.path.with_name(LOCK)):
             self.catch_up()
             yield
 
     def append(self, entry: Entry) -> None:
         """Add an entry, inside `writing`. It is on the disk when this returns."""
-        records = [_encode(entry)] if self._length else [self._header, _encode(entry)]
+        records = [self._header] * (not self._length) + [_encode(entry, self.history.revision + 1)]
+        text = "".join(json.dumps(sealed(record), allow_nan=False) + "\n" for record in records)
         with self.path.open("ab") as file:
             file.truncate(self._length)
-            file.write("".join(json.dumps(record, allow_nan=False) + "\n" for record in records).encode())
+            file.write(b"\n" * (not self._ended) + text.encode())  # an editor may drop the last one
             file.flush()
             os.fsync(file.fileno())
         self.catch_up()
 
     def _take(self, record: dict[str, Any]) -> None:
         if self._length:
-            self.history.add(_decode(record))
-        elif record["format"] != FORMAT:
-            raise InputError(f"{self.path} is in format {record['format']}, not {FORMAT}. Upgrade cellweave.")
-        elif record["result"] != self._header["result"]:
+            self.history.add(_decode(unsealed(record), self.history.revision + 1))
+            return
+        check_format(self.path, record["format"], FORMAT)
+        if unsealed(record)["result"] != self._header["result"]:
             raise InputError(f"{self.path} holds the edits of another result. Move it out of the folder.")
 
 
@@ -87,8 +94,8 @@ def saving(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _encode(entry: Entry) -> dict[str, Any]:
-    record = {"op": entry.op, "at": datetime.now(UTC).isoformat(timespec="seconds")}
+def _encode(entry: Entry, number: int) -> dict[str, Any]:
+    record = {"op": entry.op, "number": number, "at": datetime.now(UTC).isoformat(timespec="seconds")}
     record |= {name: value for name, value in vars(entry).items() if name != "part" and value != ()}
     if isinstance(entry, Edit) and entry.part is not None:
         bits = base64.b64encode(zlib.compress(np.packbits(entry.part).tobytes())).decode()
@@ -96,7 +103,9 @@ def _encode(entry: Entry) -> dict[str, Any]:
     return record
 
 
-def _decode(record: dict[str, Any]) -> Entry:
+def _decode(record: dict[str, Any], number: int) -> Entry:
+    if record.pop("number") != number:
+        raise ValueError("a line is missing or repeated")
     del record["at"]
     if part := record.get("part"):
         bits = np.frombuffer(zlib.decompress(base64.b64decode(part["bits"])), np.uint8)

@@ -28,6 +28,9 @@ def open_path(path: Path, scene: Scene) -> Source:
     with reading(path):
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
+        refuse_batch(path)
+        if (path / "run.json").is_file() and (path / "cells.csv").is_file():
+            raise InputError(f"{path} is a result, not an image. Give the image, or one file in that folder.")
         if is_zarr(path):
             return resolve_name("cellweave.io.ome_zarr:open_zarr")(path, scene)
         if path.is_dir() and (files := image_files(path)):
@@ -39,6 +42,13 @@ def open_path(path: Path, scene: Scene) -> Source:
                 if start.startswith(signatures):
                     return resolve_name(reader)(path, scene)
     raise InputError(f"{path} is not an image in a known format. cellweave reads {KNOWN}.")
+
+
+def refuse_batch(path: Path) -> None:
+    """Raise an InputError if a batch's folder was given in place of one of its results."""
+    if (path / "batch.json").is_file():
+        example = min(path.glob("results/[!.]*"), default=path / "results" / "NAME")
+        raise InputError(f"{path} is a batch. Give one of its results, such as {example}.")
 
 
 def is_zarr(path: Path) -> bool:

@@ -18,6 +18,7 @@ from cellweave.io.units import parse_voxel_size
 from cellweave.labels.dtypes import label_dtype
 from cellweave.lazy import Lazy
 from cellweave.stack import Region, Source, Stack
+from cellweave.words import counted
 
 ImageLike = Any
 """A path, a Stack, or a NumPy, Dask, Zarr or xarray array."""
@@ -59,7 +60,9 @@ def open_image(
         stack = replace(stack, voxel_size=parse_voxel_size(voxel_size, stack.voxel_size))
     if channel_names is not None:
         if len(channel_names) != len(stack.channels):
-            raise InputError(f"{stack.source.name} has {len(stack.channels)} channels. Give a name for each.")
+            raise InputError(
+                f"{stack.source.name} has {counted(len(stack.channels), 'channels')}. Name each."
+            )
         stack = replace(stack, channels=tuple(channel_names))
     return stack
 

@@ -1,6 +1,5 @@
 """The 2D masks of one view, as a stack or a folder of planes, and the planes that they are made from."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -15,13 +14,14 @@ from cellweave.errors import InputError
 from cellweave.io.folders import open_folder
 from cellweave.io.formats import image_files, is_zarr, open_path
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_labels
-from cellweave.io.results import Writers, read_run
+from cellweave.io.records import read_record
+from cellweave.io.results import Writers, read_run, stored_file
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.models.layout import KINDS
 from cellweave.models.slicing import VIEWS, Slicing
 from cellweave.stack import Region, Source, Stack, VoxelSize
 
-PLANES_RECORD = "planes.json"
+PLANES_RECORD, PLANES_FORMAT = "planes.json", 1
 _PLANE = re.compile(r"(xy|xz|yz)_(t\d+_z)?\d{4,}\.tif")  # as `write_planes` names them
 
 
@@ -42,10 +42,6 @@ def write_planes(
         )
 
 
-def write_planes_record(folder: Path, record: Mapping[str, Any]) -> None:
-    (folder / PLANES_RECORD).write_text(json.dumps(record, indent=2) + "\n")
-
-
 def planes_files(folder: Path) -> list[str]:
     """Name what `cellweave planes` wrote in a folder, except subfolders to which masks were added."""
     if not (folder / PLANES_RECORD).is_file():
@@ -64,6 +60,7 @@ def open_masks(masks: ImageLike, voxel_size: VoxelSizeLike = None) -> Stack:
         )
         # Many tools save masks beside their input.
         if files and folder.name in VIEWS and (folder.parent / PLANES_RECORD).is_file():
+            read_record(folder.parent / PLANES_RECORD, PLANES_FORMAT)
             files = [file for file in files if not _PLANE.fullmatch(file.name)]
             if not files:
                 raise InputError(
@@ -118,7 +115,9 @@ def kept_masks(result: Path) -> dict[str, list[Path | None]]:
     names = {kind: [_kept_name(kind, view) for view in VIEWS] for kind in KINDS}
     if not any(views[0] in files for views in names.values()):
         raise InputError(f"{result} holds no 2D masks. Run segment with --keep-masks.")
-    return {kind: [result / name if name in files else None for name in names[kind]] for kind in KINDS}
+    return {
+        kind: [stored_file(result, name) if name in files else None for name in names[kind]] for kind in KINDS
+    }
 
 
 def _kept_name(kind: str, view: str) -> str:

@@ -17,7 +17,7 @@ def check_folder(out: Path, replaceable: Replaceable, overwrite: bool, inputs: I
     """Raise an InputError unless `out` can be written without losing anything. Writes nothing."""
     target = out.resolve()
     for path in (Path(item).resolve() for item in inputs if isinstance(item, str | os.PathLike)):
-        if path.is_relative_to(target) or target.is_relative_to(path):
+        if _is_within(path, target) or _is_within(target, path):
             raise InputError(f"Writing {out} would change the input {path}. Choose another --out.")
     parent = next((folder for folder in target.parents if os.path.lexists(folder)), target)
     if not parent.is_dir() or not os.access(parent, os.W_OK | os.X_OK):
@@ -28,13 +28,25 @@ def check_folder(out: Path, replaceable: Replaceable, overwrite: bool, inputs: I
         raise InputError(f"{out} is a file. Give --out the name of a new folder.")
     if target == Path.cwd() or os.path.ismount(target):
         raise InputError(f"{out} cannot be replaced as a whole. Name a new folder, such as {out / 'result'}.")
-    present = {entry.name for entry in target.iterdir()} - {".DS_Store", "Thumbs.db"}
+    present = {entry.name for entry in target.iterdir() if not is_litter(entry.name)}
     if foreign := sorted(present - set(replaceable(target))):
         raise InputError(
-            f"{out} is in use: it holds {foreign[0]}, which even --overwrite keeps. Choose another --out."
+            f"{out} is in use: it holds {foreign[0]}, which even --overwrite keeps. Choose another --out, "
+            f"or first rename or delete {out}."
         )
     if present and not overwrite:
         raise InputError(f"{out} is in use. Choose another --out, or add --overwrite to replace it.")
+
+
+def is_litter(name: str) -> bool:
+    """Tell whether a file is one that macOS or Windows leaves in any folder."""
+    return name in (".DS_Store", "Thumbs.db", "desktop.ini") or name.startswith("._")
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    """Names cannot tell, as file systems may ignore letter case and the form of accents."""
+    present = filter(os.path.exists, (path, *path.parents))
+    return os.path.exists(folder) and any(map(folder.samefile, present))  # noqa: PTH110 (it never raises)
 
 
 @contextmanager
@@ -59,9 +71,12 @@ def whole_folder(
         shutil.rmtree(old, ignore_errors=True)
     except OSError as error:
         raise InputError(
-            f"Could not write {out}: {error.strerror or error}. Make room, or choose another --out."
+            f"Could not write {out}: {error.strerror or error}. Make room, close any program that has "
+            "its files open, or choose another --out."
         ) from error
     finally:
+        if os.path.lexists(old) and not target.exists():  # stopped between the two renames
+            old.rename(target)
         shutil.rmtree(partial, ignore_errors=True)
 
 

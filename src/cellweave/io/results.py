@@ -1,7 +1,7 @@
 """The result folder."""
 
 import hashlib
-import json
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -12,10 +12,12 @@ import pandas as pd
 
 from cellweave.correction.applying import corrected_stack, corrected_tables
 from cellweave.correction.history import History
-from cellweave.errors import InputError, reading
-from cellweave.io.edits import EditLog
+from cellweave.errors import InputError, reading_stored
+from cellweave.io.edits import LOCK, EditLog
+from cellweave.io.formats import refuse_batch
 from cellweave.io.images import ImageLike, open_image, open_labels, read_labels
-from cellweave.io.output import check_folder, whole_folder
+from cellweave.io.output import check_folder, is_litter, whole_folder
+from cellweave.io.records import read_record, recorded_files, write_record
 from cellweave.io.tables import read_table, write_table
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.lazy import Lazy, MapTasks, in_turn
@@ -71,8 +73,10 @@ def write_result(
         write_table(folder / "contacts.csv", result.contacts)
         for name, write in files.items():
             write(folder / name)
-        record = result.run | {"files": sorted([entry.name for entry in folder.iterdir()] + ["run.json"])}
-        (folder / "run.json").write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
+        names = sorted(entry.name for entry in folder.iterdir())
+        checksums = {name: fingerprint(folder / name, math.inf) for name in names if name != "report.html"}
+        record = {"files": sorted([*names, "run.json"]), "checksums": checksums}
+        write_record(folder / "run.json", result.run | record)
 
 
 def read_result(folder: Folder) -> Result:
@@ -105,9 +109,9 @@ def result_labels(folder: Path, *, original: bool = False) -> dict[str, Stack]:
 
 def result_tables(folder: Path, *, original: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a result's objects and their contacts, as corrected in review unless `original`."""
-    tables = read_table(folder / "cells.csv"), read_table(folder / "contacts.csv")
+    table, contacts = (read_table(stored_file(folder, name)) for name in ("cells.csv", "contacts.csv"))
     edits = [] if original else read_history(folder).edits
-    return corrected_tables(*tables, edits) if edits else tables
+    return corrected_tables(table, contacts, edits) if edits else (table, contacts)
 
 
 def read_history(folder: Path) -> History:
@@ -119,23 +123,32 @@ def label_files(folder: Path) -> dict[str, Path]:
     """Return the paths of those of a result's "cells" and "nuclei" that it has."""
     files = read_run(folder)["files"]
     return {
-        name: folder / f"{name}.ome.{ending}"
+        name: stored_file(folder, f"{name}.ome.{ending}")
         for name in ("cells", "nuclei")
         for ending in ("tif", "zarr")
         if f"{name}.ome.{ending}" in files
     }
 
 
+def stored_file(folder: Path, name: str) -> Path:
+    """Return the path of a file of a result, having checked that it is as the run wrote it."""
+    path, written = folder / name, read_run(folder)["checksums"][name]
+    with reading_stored(path):
+        if not path.exists() or fingerprint(path, math.inf) != written:
+            raise InputError(
+                f"{path} is missing, damaged or was edited. Restore it from a copy, or make a new result "
+                "by giving the label file itself to `cellweave measure`."
+            )
+    return path
+
+
 def read_run(folder: Path) -> dict[str, Any]:
     """Return what a result's ``run.json`` holds."""
     path = folder / "run.json"
     if not path.is_file():
+        refuse_batch(folder)
         raise InputError(f"{folder} is not a result: it has no run.json. Give the folder that --out named.")
-    with reading(path):
-        run = json.loads(path.read_text())
-        if run["format"] != FORMAT:
-            raise InputError(f"{folder} is in format {run['format']}, not {FORMAT}. Upgrade cellweave.")
-    return run
+    return read_record(path, FORMAT)
 
 
 def describe_input(stack: Stack) -> dict[str, Any]:
@@ -157,7 +170,7 @@ def open_input(run: Mapping[str, Any], image: ImageLike = None) -> Stack | None:
 
     Returns None if that run read no file and `image` is not given.
     """
-    record = run["input"]
+    record, names = run["input"], None
     if image is None:
         if not record or not record["path"]:
             return None
@@ -166,14 +179,16 @@ def open_input(run: Mapping[str, Any], image: ImageLike = None) -> Stack | None:
             raise InputError(
                 f"The result's image {image} has moved or changed. Say where it is with --image."
             )
+        names = record["channels"]
     options = {key: record[key] for key in ("axes", "scene")} if record else {}
-    return open_image(image, voxel_size=run["voxel_size_um"], **options)
+    return open_image(image, voxel_size=run["voxel_size_um"], channel_names=names, **options)
 
 
-def fingerprint(path: Path) -> str:
-    """Hash the content of a file or folder; above 1 GiB, the names, sizes and dates of its files."""
-    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
-    by_content = sum(file.stat().st_size for file in files) <= _HASH_CONTENT_UP_TO
+def fingerprint(path: Path, most: float = _HASH_CONTENT_UP_TO) -> str:
+    """Hash the content of a file or folder; above `most` bytes, the names, sizes and dates of its files."""
+    inside = (file for file in path.rglob("*") if file.is_file() and not is_litter(file.name))
+    files = sorted(inside, key=Path.as_posix) if path.is_dir() else [path]  # Windows sorts paths otherwise
+    by_content = sum(file.stat().st_size for file in files) <= most
     digest = hashlib.sha256()
     for file in files:
         status = file.stat()
@@ -196,7 +211,5 @@ def _read_volumes(stack: Stack) -> Labels:
 
 
 def _result_files(folder: Path) -> list[str]:
-    try:
-        return read_run(folder).get("files", [])
-    except InputError:
-        return []
+    files = recorded_files(folder / "run.json", FORMAT)
+    return files and [*files, LOCK]

@@ -3,12 +3,12 @@
 import glob
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
+from unicodedata import normalize
 
 from cellweave.errors import InputError, reading
 from cellweave.io.folders import natural_key
@@ -77,6 +77,8 @@ def find_samples(sources: Sequence[Path], stains: Sequence[str] = ()) -> list[Sa
         if not matches:
             raise InputError(f"Nothing matches {source}. Give images, a folder of them, or a sample sheet.")
         found |= {Path(os.path.abspath(path)) for path in matches}  # noqa: PTH100
+    if len({path.anchor.casefold() for path in found}) > 1:
+        raise InputError("These images are on several drives. List them in a sample sheet.")
     top = Path(os.path.commonpath([path.parent for path in found]))
     return _distinct(list(_named(top, list(found))))
 
@@ -103,7 +105,8 @@ def _distinct(samples: list[Sample]) -> list[Sample]:
 
 def file_name(name: str) -> str:
     """Spell a sample's name so that any system takes it as part of a file name."""
-    return re.sub(r'^\.|[<>:"|?*\x00-\x1f]', "_", re.sub(r"[/\\]", "__", name))
+    plain = re.sub(r'^\.|[. ]$|[<>:"|?*\x00-\x1f]', "_", re.sub(r"[/\\]", "__", name))
+    return re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?= *(\.|$))", r"\1_", plain)  # devices on Windows
 
 
 class Names:
@@ -133,7 +136,7 @@ class Names:
 
 
 def _key(name: str) -> str:
-    return unicodedata.normalize("NFC", file_name(_ENDING.sub("", name))).casefold()
+    return normalize("NFC", file_name(_ENDING.sub("", name))).casefold()
 
 
 def _from_folder(source: Path) -> Iterator[Sample]:
@@ -170,7 +173,7 @@ def _from_sheet(source: Path, stains: Sequence[str]) -> Iterator[Sample]:
         for needed in {"file": 1, "group": 1} if "group" in sheet.columns else ["file"]:
             if needed not in cells:
                 raise InputError(f"{row.place}, has no {needed}. Fill it in, or delete the row.")
-        path = folder / os.path.expanduser(cells["file"].strip('"').replace("\\", "/"))  # noqa: PTH111
+        path = _typed_path(folder, cells["file"])
         parts = path.relative_to(folder).parts if path.is_relative_to(folder) else path.parts[1:][-2:]
         name = _ENDING.sub("", "/".join(part for part in parts if part != ".."))
         name += f" {cells['scene']}" if "scene" in cells else ""
@@ -179,6 +182,13 @@ def _from_sheet(source: Path, stains: Sequence[str]) -> Iterator[Sample]:
         if size := _voxel_size(row):
             options["voxel_size"] = size
         yield Sample(cells.get("name", name), path, groups.setdefault(_key(group), group), options)
+
+
+def _typed_path(folder: Path, text: str) -> Path:
+    typed = os.path.expanduser(text.strip('"').replace("\\", "/"))  # noqa: PTH111
+    # macOS may store an accent apart from its letter, and copies on other systems keep that.
+    paths = [folder / form for form in (typed, normalize("NFC", typed), normalize("NFD", typed))]
+    return next(filter(os.path.exists, paths), paths[0])
 
 
 def _voxel_size(row: Row) -> tuple[float | None, ...] | None:

@@ -7,8 +7,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from cellweave.errors import InputError, reading
-from cellweave.io.output import check_file, write_file
+from cellweave.errors import InputError, reading_stored
+from cellweave.io.output import check_file
+from cellweave.io.records import read_record, write_record
 from cellweave.quality.metrics import NAMES
 from cellweave.quality.published import ScoreModel, published_models
 
@@ -29,14 +30,14 @@ def read_score_model(model: ScoreModelLike) -> ScoreModel:
             f"There is no score model {str(model)!r}. "
             "Give tissue, cell_culture, or a file from `cellweave calibrate`."
         )
-    with reading(path):
+    with reading_stored(path):
         stored = json.loads(path.read_bytes())
         if "models" not in stored:
             raise InputError(f"{path} is not a score model. Give a file that `cellweave calibrate` wrote.")
-        if stored.get("format", FORMAT) > FORMAT or tuple(stored["metric_order"]) != NAMES:
-            raise InputError(
-                f"{path} is in a newer format, or has other metrics. Upgrade cellweave to use it."
-            )
+        if {"format", "checksum"} & set(stored):  # the published models' own file has neither
+            stored = read_record(path, FORMAT)
+        if tuple(stored["metric_order"]) != NAMES:
+            raise InputError(f"{path} is for other metrics. Give a file that `cellweave calibrate` wrote.")
         return ScoreModel.from_record(next(iter(stored["models"].values())))
 
 
@@ -49,4 +50,4 @@ def write_score_model(path: Path, model: ScoreModel, origin: Mapping[str, Any]) 
     """Save a model in the layout of the published ones, whole or not at all."""
     numbers = {name: values.tolist() for name, values in asdict(model).items()}
     record = {"format": FORMAT, **origin, "metric_order": NAMES, "models": {"calibrated": numbers}}
-    write_file(path, (json.dumps(record, indent=2, allow_nan=False) + "\n").encode())
+    write_record(path, record)

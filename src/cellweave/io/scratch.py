@@ -5,7 +5,7 @@ import io
 import json
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from cellweave.errors import InputError
+from cellweave.errors import InputError, reading
 from cellweave.io.output import write_file
+from cellweave.stack import Region
 
 LOCK = "run.lock"
 _CHUNK = (32, 128, 128)
@@ -54,19 +55,23 @@ def scratch_folder(out: Path, name: str) -> Iterator[Path]:
     """
     target = out.resolve()
     root = target.with_name(f".{target.name}.unfinished")
-    with locked(root, out):
-        for entry in [*root.iterdir(), *root.glob("*/.*.partial")]:
-            if entry.name not in (LOCK, name):
-                shutil.rmtree(entry, ignore_errors=True)
-        (root / name).mkdir(exist_ok=True)
-        try:
-            yield root / name
-        except InputError:
-            if not any((root / name).iterdir()):  # refused before there was anything to keep
-                shutil.rmtree(root, ignore_errors=True)
-            raise
-        shutil.rmtree(root / name, ignore_errors=True)
-        shutil.rmtree(root, ignore_errors=True)
+    try:
+        with locked(root, out):
+            for entry in [*root.iterdir(), *root.glob("*/.*.partial")]:
+                if entry.name not in (LOCK, name):
+                    shutil.rmtree(entry, ignore_errors=True)
+            (root / name).mkdir(exist_ok=True)
+            try:
+                yield root / name
+            except InputError:
+                if not any((root / name).iterdir()):  # refused before there was anything to keep
+                    shutil.rmtree(root, ignore_errors=True)
+                raise
+            shutil.rmtree(root / name, ignore_errors=True)
+            shutil.rmtree(root, ignore_errors=True)
+    finally:
+        with suppress(OSError):
+            root.rmdir()  # Windows keeps the folder until the lock ends
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
@@ -77,14 +82,14 @@ def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
-    with np.load(path) as stored:
+    with _reading_work(path), path.open("rb") as file, np.load(file) as stored:
         return dict(stored)
 
 
 def save_volume(path: Path, volume: np.ndarray) -> None:
     """Save a ZYX volume. Doing so again, even at the same time, never leaves a chunk missing."""
     import zarr  # slow to import, and most runs have no blocks
-    from zarr.codecs import BloscCodec, BytesCodec
+    from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec
 
     array = zarr.open_array(
         path,
@@ -92,12 +97,26 @@ def save_volume(path: Path, volume: np.ndarray) -> None:
         shape=volume.shape,
         dtype=volume.dtype,
         chunks=_CHUNK,
-        codecs=[BytesCodec(), BloscCodec(cname="lz4")],
+        codecs=[BytesCodec(), BloscCodec(cname="lz4"), Crc32cCodec()],
     )
     array[:] = volume
 
 
-def open_volume(path: Path) -> Any:
+def read_volume(path: Path, region: Region) -> np.ndarray:
     import zarr
 
-    return zarr.open_array(path, mode="r")
+    with _reading_work(path):
+        return np.asarray(zarr.open_array(path, mode="r")[region])
+
+
+@contextmanager
+def _reading_work(path: Path) -> Iterator[None]:
+    try:
+        with reading(path):
+            yield
+    except InputError as error:
+        root = next(folder for folder in path.parents if folder.suffix == ".unfinished")
+        raise InputError(
+            f"The unfinished work in {root} cannot be read ({error.__cause__}). Delete that folder, and run "
+            "the same command again."
+        ) from error

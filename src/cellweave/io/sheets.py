@@ -49,7 +49,7 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
             raise InputError(f"{path} is over 50 MB, too large for a sheet. Give a CSV or xlsx table.")
         data, found = path.read_bytes(), []
         is_workbook = data.startswith(b"PK") and b"xl/workbook" in data
-        for grid in _worksheets(data) if is_workbook else _splits(data, path):
+        for grid in _worksheets(data) if is_workbook else _splits(path):
             known = [{spellings.get(_plain(cell)) for cell in row} - {None} for row in grid[:50]]
             found += [(len(names), grid, at) for at, names in enumerate(known) if names & set(key)]
     if not found:
@@ -78,13 +78,19 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
     return Sheet(rows, [name for name in header if name], others)
 
 
-def _splits(data: bytes, path: Path) -> Iterator[list[list[str]]]:
-    """Yield a text file's rows of cells under each separator."""
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+def decode(path: Path, cure: str) -> str:
+    """Return the text of a file in any encoding that editors and spreadsheets commonly save."""
+    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if text is None or "\0" in str(text):
-        raise InputError(f"{path} is neither text nor an xlsx workbook. Save it as CSV UTF-8, or as xlsx.")
+        raise InputError(f"{path} is damaged, or is not text. {cure}")
+    return str(text)
+
+
+def _splits(path: Path) -> Iterator[list[list[str]]]:
+    """Yield a text file's rows of cells under each separator."""
+    text = decode(path, "Save it as CSV UTF-8, or as xlsx.")
     for separator in ",;\t|":
-        lines = csv.reader(io.StringIO(str(text), newline=""), delimiter=separator, skipinitialspace=True)
+        lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         yield [list(map(_text, row)) for row in lines]
 
 

@@ -1,4 +1,4 @@
-"""The table of objects and the table of their contacts. docs/results.md defines every column."""
+"""The table of objects and the table of their contacts. docs/files.md defines every column."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,8 +9,8 @@ import pandas as pd
 from cellweave.errors import InputError
 from cellweave.lazy import Lazy, MapTasks, in_turn, tiles
 from cellweave.measurement.sums import Sums, add_up
-from cellweave.measurement.tiles import add_up_tile, merge
-from cellweave.stack import Stack, VoxelSize
+from cellweave.measurement.tiles import add_up_tile, merge, moved, read_planes
+from cellweave.stack import Region, Stack, VoxelSize
 
 Columns = dict[str, np.ndarray]
 
@@ -21,6 +21,8 @@ def measure_labels(
     *,
     voxel_size: VoxelSize,
     stack: Stack | None = None,
+    box: Region | None = None,
+    corner: Sequence[int] = (0, 0, 0),
     progress: Callable[[float], None] = lambda done: None,
     run: MapTasks = in_turn,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -34,6 +36,10 @@ def measure_labels(
         In micrometres. Values that depend on a size that is None are NaN.
     stack : Stack, optional
         Gives the intensities.
+    box : three slices, optional
+        Where all the objects lie. Only that part is read.
+    corner : (z, y, x)
+        Of arrays that were cut from a volume, with a margin: where they start in it.
     run : callable, optional
         Runs the tiles in which `Lazy` labels are measured.
 
@@ -56,14 +62,19 @@ def measure_labels(
     if isinstance(labels, Lazy):
         sums = merge(run(partial(add_up_tile, labels, inner, spacing, images), tiles(labels.shape), progress))
     else:
-        sums = add_up(labels, inner, spacing, [image.__getitem__ for image in images], progress)
+        box = box or tuple(slice(0, side) for side in labels.shape)
+        readers = [partial(read_planes, image, box) for image in images]
+        sums = add_up(labels[box], None if inner is None else inner[box], spacing, readers, progress)
+        sums = moved(sums, [span.start for span in box])
     flat = labels.shape[0] == 1
     voxels = sums.moments[:, 0]
     columns = {"label": sums.labels, "volume_um3": voxels * spacing.prod()}
     if flat:
         columns["area_um2"] = voxels * spacing[1:].prod()
     columns["voxels"] = voxels.astype(np.int64)
-    columns |= _position(sums, spacing) | _shape(sums, spacing, flat) | _borders(sums, labels.shape)
+    columns |= (
+        _position(moved(sums, corner), spacing) | _shape(sums, spacing, flat) | _borders(sums, labels.shape)
+    )
     contacts = _contacts(sums, spacing)
     rows = pd.Index(sums.labels).get_indexer(sums.pairs.ravel())
     columns["neighbours"] = np.bincount(rows, minlength=len(voxels))

@@ -1,10 +1,11 @@
 """The sums behind the measurements, a tile at a time, for labels that are too large to read."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cellweave.labels.counts import empty_boxes, renumber
 from cellweave.labels.pairs import add_up_pairs, overlaps
@@ -26,7 +27,7 @@ def add_up_tile(
     ends = [(span.start == 0, span.stop == length) for span, length in zip(tile, labels.shape, strict=True)]
     framed = np.pad(local, np.array(ends, int))
     inner = tuple(slice(1, 1 + span.stop - span.start) for span in tile)
-    readers = [partial(_read_planes, channel, tile) for channel in channels]
+    readers = [partial(read_planes, channel, tile) for channel in channels]
     own = add_up(
         framed[inner],
         None if nuclei is None else nuclei[tile],
@@ -34,16 +35,7 @@ def add_up_tile(
         readers,
         lambda done: None,
     )
-    inside = Sums(
-        ids[own.labels],
-        _moved(own.moments, corner),
-        own.boxes + np.tile(corner, 2),
-        own.surface,
-        own.nucleus_voxels,
-        own.totals,
-        ids[own.pairs],
-        own.faces,
-    )
+    inside = replace(moved(own, corner), labels=ids[own.labels], pairs=ids[own.pairs])
     surface = np.zeros(len(ids))
     if np.isfinite(spacing).all():
         add_surface(framed, case_areas(spacing), surface)
@@ -90,14 +82,17 @@ def merge(parts: Sequence[Sums]) -> Sums:
     )
 
 
-def _read_planes(channel: Lazy, tile: Region, planes: slice) -> np.ndarray:
+def read_planes(channel: Lazy, tile: Region, planes: slice) -> np.ndarray:
+    """Return some planes of a tile, counted from its first."""
     return channel[tile[0].start + planes.start : tile[0].start + planes.stop, *tile[1:]]
 
 
-def _moved(moments: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """The moments are the upper half of the sum of p pᵀ, for p = (1, z, y, x)."""
-    square = np.zeros((len(moments), 4, 4))
-    square[:, _ROWS, _COLUMNS] = square[:, _COLUMNS, _ROWS] = moments
+def moved(sums: Sums, shift: ArrayLike) -> Sums:
+    """Return the sums of the same objects, shifted by some voxels along z, y and x."""
+    # The moments are the upper half of the sum of p pᵀ, for p = (1, z, y, x).
+    square = np.zeros((len(sums.moments), 4, 4))
+    square[:, _ROWS, _COLUMNS] = square[:, _COLUMNS, _ROWS] = sums.moments
     move = np.eye(4)
     move[1:, 0] = shift
-    return (move @ square @ move.T)[:, _ROWS, _COLUMNS]
+    moments = (move @ square @ move.T)[:, _ROWS, _COLUMNS]
+    return replace(sums, moments=moments, boxes=sums.boxes + np.tile(shift, 2))

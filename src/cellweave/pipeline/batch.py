@@ -33,6 +33,7 @@ from cellweave.pipeline.segment import segment
 from cellweave.progress import hide_progress, say, step
 from cellweave.report.batch import MEASURES, outliers_first, write_summary
 from cellweave.threads import limit_threads, thread_count
+from cellweave.words import counted
 
 _COMMANDS: dict[str, Callable[..., object]] = {"segment": segment, "isolate": isolate}
 _STAINS = {"segment": ROLES, "isolate": ("channel", "nucleus")}
@@ -100,7 +101,7 @@ def batch(
     samples = [with_defaults(sample, options) for sample in find_samples(sources, _STAINS[command])]
     folder = BatchFolder(Path(out).resolve())
     settings = json.loads(json.dumps({"command": command, **options}, default=_spelled))
-    say(f"{len(samples):,} image{'s' * (len(samples) > 1)}. The first:")
+    say(f"{counted(len(samples), 'images')}. The first:")
     need = BASE + _largest_need(command, samples)
     if folder.settings() is None:
         check_folder(Path(out), lambda _: [LOCK], True, [*sources, *(sample.path for sample in samples)])
@@ -117,9 +118,9 @@ def batch(
         with step("Checking what is done"):
             waiting = [sample for sample in samples if not _is_done(folder, command, sample)]
         if len(waiting) < len(samples):
-            say(f"{len(samples) - len(waiting):,} are done already.")
+            say(f"{len(samples) - len(waiting):,} of {len(samples):,} done already.")
         errors = {}
-        with step(f"Running {command} on {len(waiting):,}") as advance:
+        with step(f"Running {command} on {counted(len(waiting), 'images')}") as advance:
             outcomes = run_each(partial(_run, folder, command, share), waiting, pool)
             for done, (sample, outcome) in enumerate(outcomes, 1):
                 if isinstance(outcome, Failure):
@@ -143,6 +144,8 @@ def _check_options(command: str, options: Mapping[str, Any]) -> None:
             cure = f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(known)}."
             raise InputError(f"A batch of {command} has no option {name!r}. {cure}")
         kind = known[name].annotation
+        if kind in (str, str | None) and not isinstance(value, str):
+            raise InputError(f"The option {name!r} is {value!r}. Give text, in quotes.")
         if kind in _TYPES and not isinstance(value, kind if kind is bool else kind | int):
             raise InputError(f"The option {name!r} is {value!r}. Give {_TYPES[kind]}, without quotes.")
 

@@ -13,7 +13,7 @@ import numpy as np
 from cellweave.composition import stitching
 from cellweave.composition.blocks import Blocks, common, extent, within
 from cellweave.errors import InputError
-from cellweave.io.scratch import load_arrays, open_volume, save_arrays, save_volume
+from cellweave.io.scratch import load_arrays, read_volume, save_arrays, save_volume
 from cellweave.labels.counts import relabel
 from cellweave.labels.dtypes import label_dtype
 from cellweave.lazy import Lazy
@@ -21,6 +21,7 @@ from cellweave.pipeline.finish import Found
 from cellweave.pipeline.pool import Pool
 from cellweave.progress import say, step
 from cellweave.stack import Region
+from cellweave.words import counted
 
 Method = Callable[[Region], Found]
 """Finds the objects in a region of the image, as labels 1..N. It must survive pickling."""
@@ -44,9 +45,7 @@ def find_in_blocks(
             pool.map(partial(store.do, name, task), [(block, more(block)) for block in waiting], advance)
             return [load_arrays(store.record(name, block)) for block in every]
 
-    views = run(
-        f"Segmenting {len(blocks):,} block{'s' * (len(blocks) > 1)}", "found", _find, lambda _: method
-    )
+    views = run(f"Segmenting {counted(len(blocks), 'blocks')}", "found", _find, lambda _: method)
     pairs = run("Matching blocks", "matched", _match, lambda _: None)
     choice = stitching.choose(
         views, ((a, b, pairs[a][str(axis)]) for a in every for axis, b in blocks.following(a).items())
@@ -81,7 +80,7 @@ class _Store:
 
     def found(self, block: int, region: Region) -> np.ndarray:
         seen = self.blocks.region(block, self.blocks.halo)
-        return open_volume(self.volume("found", block))[within(region, seen)]
+        return read_volume(self.volume("found", block), within(region, seen))
 
     def final(self, starts: np.ndarray, dtype: np.dtype, only_nuclei: bool, region: Region) -> np.ndarray:
         labels = np.load(self.folder / "labels.npy", mmap_mode="r")
@@ -91,7 +90,7 @@ class _Store:
             part, own = common(core, region), labels[starts[block] : starts[block + 1]]
             table = np.column_stack([own * (not only_nuclei), own]).ravel()
             out[within(part, region)] = relabel(
-                open_volume(self.volume("pieces", block))[within(part, core)], table
+                read_volume(self.volume("pieces", block), within(part, core)), table
             )
         return out
 

@@ -15,6 +15,7 @@ from cellweave.errors import InputError
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, read_labels
 from cellweave.io.output import check_folder, whole_folder
+from cellweave.io.records import recorded_files, write_record
 from cellweave.io.results import Folder
 from cellweave.io.score_models import ScoreModelLike, read_score_model
 from cellweave.io.tables import write_table
@@ -213,13 +214,10 @@ def _save(
         "image": stack.source.name,
         "channels": channel_names(stack, roles),
         "ranking": json.loads(comparison.ranking.to_json(orient="records")),
-        "files": sorted([_RECORD, *(entry.name for entry in folder.iterdir())]),
+        "files": sorted(entry.name for entry in folder.iterdir()),
     }
-    (folder / _RECORD).write_text(json.dumps(record, indent=2) + "\n")
+    write_record(folder / _RECORD, record)
 
 
 def _own_files(folder: Path) -> list[str]:
-    try:
-        return json.loads((folder / _RECORD).read_text())["files"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
+    return recorded_files(folder / _RECORD, FORMAT)

@@ -14,7 +14,6 @@ from cellweave.errors import InputError
 from cellweave.io.images import open_image
 from cellweave.measurement.previews import sampled_meshes
 from cellweave.measurement.table import measure_labels
-from cellweave.pipeline.cropped import uncrop
 from cellweave.pipeline.reviewed import Reviewed
 from cellweave.stack import Region
 
@@ -96,8 +95,9 @@ def _measured(
         *((cells, nuclei) if result.kind == "cells" else (None, cells)),
         voxel_size=result.voxel_size,
         stack=stack,
+        corner=[part.start for part in box],
     )
-    table = uncrop(table[table["label"].isin(labels)], box, result.voxel_size)
+    table = table[table["label"].isin(labels)]
     counts = [
         len(nucleus_points((cells == label) & nuclei, result.spacing)) if nuclei is not None else 1
         for label in table["label"]

@@ -1,6 +1,5 @@
 """Handing a result to other tools."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from cellweave.errors import InputError
 from cellweave.io.export import imagej, meshes, ome_zarr, outlines, single_cell
 from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_labels, read_labels
 from cellweave.io.output import check_folder, whole_folder
+from cellweave.io.records import recorded_files, write_record
 from cellweave.io.results import Folder, is_result, open_input, read_result
 from cellweave.io.units import parse_voxel_size
 from cellweave.labels.counts import box_slices
@@ -29,7 +29,7 @@ from cellweave.stack import complete_size
 
 FORMATS = (*meshes.WRITERS, "ome-zarr", "anndata", "imagej", "geojson")
 
-_RECORD = "export.json"
+_RECORD, _RECORD_FORMAT = "export.json", 1
 _NOUNS = {"cells": "Cell", "nuclei": "Nucleus"}
 _FILE_ENDINGS = {".obj", ".glb", ".ply", ".stl", ".zarr", ".h5ad", ".tif", ".zip", ".geojson"}
 
@@ -93,13 +93,14 @@ def export(
                         _write_labels(partial, result, name, to, stack is not None, advance)
         names = sorted(entry.name for entry in partial.iterdir())
         record = {
+            "format": _RECORD_FORMAT,
             "to": to,
             "voxel_size_um": result.voxel_size,
             "smooth": smooth,
             "reduce": reduce,
             "files": names,
         }
-        (partial / _RECORD).write_text(json.dumps(record, indent=2) + "\n")
+        write_record(partial / _RECORD, record)
     return [folder / name for name in names]
 
 
@@ -121,15 +122,12 @@ def _folder(out: Folder | None, source: object, to: str) -> Path:
         return Path(out)
     if not isinstance(source, str | Path):
         raise InputError("This result is in no folder. Say where to write with `out`.")
-    path = Path(source).resolve()
+    path = Path(source).resolve() if Path(source).name in ("", "..") else Path(source)
     return path.with_name(f"{path.name if is_result(path) else path.stem.removesuffix('.ome')}-{to}")
 
 
 def _exported_files(folder: Path) -> list[str]:
-    try:
-        return [_RECORD, *json.loads((folder / _RECORD).read_text())["files"]]
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
+    return recorded_files(folder / _RECORD, _RECORD_FORMAT)
 
 
 def _load(source: Result | ImageLike, voxel_size: VoxelSizeLike, memory: Memory) -> Result:

@@ -43,6 +43,8 @@ class Found:
     """What was decided from this volume, such as its cell size or threshold."""
     sections: Sequence[Section] = ()
     """More sections of the report."""
+    box: Region | None = None
+    """Where all the objects lie, if that is known. It saves time in measuring."""
 
 
 def time_points(stack: Stack) -> Iterator[Stack]:
@@ -100,6 +102,7 @@ def finish(
                 volume.nuclei,
                 voxel_size=voxel_size,
                 stack=pixels,
+                box=volume.box,
                 progress=advance,
                 run=run_tasks,
             )

@@ -1,10 +1,6 @@
 """Finding the one cell in a stack."""
 
 import math
-from dataclasses import replace
-from functools import reduce
-from operator import or_
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,18 +8,16 @@ import pandas as pd
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
-from cellweave.io.results import Folder, check_output, describe_input, write_result
+from cellweave.io.results import Folder, check_output
 from cellweave.io.tables import write_table
 from cellweave.isolation.masks import MOST_VOXELS
 from cellweave.isolation.outcome import FLAGS, Isolated
 from cellweave.isolation.recipes import Isolator, Search, parse_recipe
-from cellweave.pipeline.cropped import crop, uncrop
 from cellweave.pipeline.finish import Found, finish, time_points
 from cellweave.progress import say, step
-from cellweave.report.isolation import describe
-from cellweave.report.result import write_report
+from cellweave.report.isolation import isolation_section
 from cellweave.result import Result
-from cellweave.stack import Channel, Region, Stack, numbered
+from cellweave.stack import Channel, Stack, numbered
 
 
 def isolate(
@@ -88,17 +82,18 @@ def isolate(
         settings["nucleus"] = None if nuclear is None else stack.channels[nuclear]
     else:
         settings |= {"thresholds": str(search), "min_size": min_size}
-    result = _measured(outcomes, stack, settings, seconds)
-    if out is not None:
-        result = replace(result, folder=Path(out))
-        stains = {"cytoplasm": [cell], "nucleus": [] if nuclear is None else [nuclear]}
-        sections = describe(outcomes)
-        files = {"report.html": lambda path: write_report(path, result, stack, stains, sections)}
-        if outcomes[0].threshold.curve:
-            files["threshold.csv"] = lambda path: write_table(path, _curve_table(outcomes))
-        with step("Saving"):
-            write_result(result, out, overwrite=overwrite, files=files)
-    return result
+    curves = {"threshold.csv": lambda path: write_table(path, _curve_table(outcomes))}
+    return finish(
+        (_as_found(outcome, shown=out is not None) for outcome in outcomes),
+        command="isolate",
+        stack=stack,
+        settings=settings,
+        seconds=seconds,
+        stains={"cytoplasm": [cell], "nucleus": [] if nuclear is None else [nuclear]},
+        out=out,
+        overwrite=overwrite,
+        files=curves if outcomes[0].threshold.curve else None,
+    )
 
 
 def choose_channels(stack: Stack, channel: Channel | None, nucleus: Channel | None) -> tuple[int, int | None]:
@@ -123,28 +118,15 @@ def read_stains(stack: Stack, cell: int, nuclear: int | None) -> tuple[np.ndarra
     return stack.read(cell), None if nuclear is None else stack.read(nuclear)
 
 
-def _measured(
-    outcomes: list[Isolated], stack: Stack, settings: dict[str, object], seconds: dict[str, float]
-) -> Result:
-    """Measure within the box around the cell: on the whole stack it would take longer than finding it."""
-    anywhere = reduce(or_, (found.mask for found in outcomes))
-    box = anywhere.box(2) if anywhere.count() else tuple(slice(0, min(side, 2)) for side in stack.shape)
-    found = [_as_found(outcome, box) for outcome in outcomes]
-    result = finish(found, command="isolate", stack=crop(stack, box), settings=settings, seconds=seconds)
-    result = replace(result, cells=None)
-    del found
-    cells = np.zeros((stack.n_times, *stack.shape), np.uint16)
-    for label, time in enumerate((time for time, outcome in enumerate(outcomes) if outcome.voxels), 1):
-        np.copyto(cells[time][box], label, where=outcomes[time].mask.array(box))
-    cells = cells if stack.n_times > 1 else cells[0]
-    table = uncrop(result.table, box, stack.voxel_size)
-    return replace(result, cells=cells, table=table, run=result.run | {"input": describe_input(stack)})
-
-
-def _as_found(found: Isolated, box: Region) -> Found:
+def _as_found(found: Isolated, shown: bool) -> Found:
+    cells = np.zeros(found.mask.shape, np.uint16)
+    box = found.mask.box() if found.voxels else (slice(0, 1),) * 3
+    cells[box] = found.mask.array(box)
     flags = {flag: flag in found.flags for flag in FLAGS if flag != "no_cell"}
     return Found(
-        found.mask.array(box).view(np.uint8),
+        cells,
+        box=box,
+        sections=[isolation_section(found)] if shown else [],
         columns={
             name: np.array([value]) for name, value in {"confidence": found.confidence, **flags}.items()
         },

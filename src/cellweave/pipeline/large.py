@@ -41,6 +41,7 @@ from cellweave.report.page import Section
 from cellweave.report.quality import quality_section
 from cellweave.report.scale import scale_section
 from cellweave.stack import Region, Stack
+from cellweave.words import counted
 
 Views = Mapping[str, Sequence[Any]]
 """For "cells" and "nuclei": the Stack of each view's masks, or None."""
@@ -189,11 +190,12 @@ def _run(
     decided: object = None,
 ) -> tuple[Found, list[dict[str, Any]]]:
     blocks = resources.plan(volume.shape, halo, need)
-    say(
-        f"In one piece this would take about {gigabytes(BASE + need(volume.shape))}. Working in blocks of "
-        f"{' × '.join(map(str, blocks.sides))} voxels, "
-        f"which take {gigabytes(BASE + need(blocks.largest))} each."
-    )
+    if len(blocks) > 1:
+        say(
+            f"In one piece this would take about {gigabytes(BASE + need(volume.shape))}. Working in blocks "
+            f"of {' × '.join(map(str, blocks.sides))} voxels, "
+            f"which take {gigabytes(BASE + need(blocks.largest))} each."
+        )
     if blocks.work > 2 and not resources.block:
         say(f"Their overlap makes it {blocks.work:.1f} times the work. More --memory would be faster.")
     folder = resources.open_scratch() / stamp(volume.time, blocks, decided)
@@ -205,7 +207,7 @@ def _run(
 def _section(blocks: Blocks) -> Section:
     return Section(
         "Blocks",
-        f"The image was done in {len(blocks):,} overlapping blocks. "
+        f"The image was done in {counted(len(blocks), 'overlapping blocks')}. "
         "An object that was removed in an overlap is counted by each block that saw it.",
     )
 

@@ -7,16 +7,15 @@ import numpy as np
 
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
-from cellweave.io.masks import planes_files, write_planes, write_planes_record
+from cellweave.io.masks import PLANES_FORMAT, PLANES_RECORD, planes_files, write_planes
 from cellweave.io.output import check_folder, whole_folder
+from cellweave.io.records import write_record
 from cellweave.io.results import Folder
 from cellweave.models.slicing import VIEWS, Slicing
 from cellweave.pipeline.finish import time_points
 from cellweave.pipeline.judging import channel_names
 from cellweave.pipeline.roles import Channels, read_scene, resolve_roles
 from cellweave.progress import say, step
-
-FORMAT = 1
 
 
 def planes(
@@ -49,7 +48,7 @@ def planes(
     ]
     check_folder(Path(out), planes_files, overwrite, [stack.source.path])
     record = {
-        "format": FORMAT,
+        "format": PLANES_FORMAT,
         "channels": channel_names(stack, roles),
         "pixel_size_um": views[0].pixel,
         "views": {VIEWS[view.axis]: [stack.n_times * stack.shape[view.axis], *view.padded] for view in views},
@@ -64,5 +63,5 @@ def planes(
                         batch = np.stack([view.pad(view.cut(channel, indices)) for channel in channels], 1)
                         write_planes(folder, view, volume.time if stack.n_times > 1 else None, indices, batch)
                         advance((view.axis + indices[-1] / side) / len(views))
-        write_planes_record(folder, record)
+        write_record(folder / PLANES_RECORD, record)
     return record

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from cellweave.errors import InputError
 from cellweave.progress import Advance, say
 from cellweave.threads import limit_threads
+from cellweave.words import counted
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -139,7 +140,7 @@ class Pool:
                     "--scheduler the address that it prints, such as tcp://10.0.0.1:8786."
                 ) from error
         count = len(client.nthreads())
-        say(f"The cluster has {count} worker{'s' * (count != 1)}{'' if count else ' yet; tasks will wait'}.")
+        say(f"The cluster has {counted(count, 'workers')}{'' if count else ' yet; tasks will wait'}.")
         return client
 
     def _start(self) -> Any:

@@ -17,6 +17,7 @@ from cellweave.io.edits import EditLog, saving
 from cellweave.io.images import ImageLike
 from cellweave.io.results import open_input, read_result, read_run, result_labels, result_tables
 from cellweave.pipeline.judging import check_grid
+from cellweave.pipeline.roles import recorded_roles
 from cellweave.report.result import write_report
 from cellweave.report.review import review_sections
 from cellweave.stack import Region
@@ -122,19 +123,13 @@ class Reviewed:
 
     def _stains(self) -> dict[str, list[int]]:
         """The channels by role, as the run's settings name them."""
-        settings = {"cytoplasm": self.run["settings"].get("channel")} | self.run["settings"]
-        names = self.run["input"]["channels"] if self.image and self.run["input"] else []
-        stains = {}
-        for role in ("nucleus", "membrane", "cytoplasm"):
-            given = np.atleast_1d(settings.get(role) or [])
-            if numbers := [names.index(name) for name in given if name in names]:
-                stains[role] = numbers
+        names = self.run["input"]["channels"] if self.run["input"] else []
         if self.image and names and len(names) != len(self.image.channels):
             raise InputError(
                 f"{self.image.source.name} has {len(self.image.channels)} channels, but the result's image "
                 f"had {len(names)}. Give that one with --image."
             )
-        return stains
+        return recorded_roles(self.run) if self.image else {}
 
 
 def _at(table: pd.DataFrame, time: int) -> pd.DataFrame:

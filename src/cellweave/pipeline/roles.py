@@ -1,10 +1,12 @@
 """Which channels show what, and reading them for the model."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from cellweave.errors import InputError
+from cellweave.models.layout import ROLES
 from cellweave.models.scene import Scene, combine
 from cellweave.stack import Channel, Region, Stack, numbered
 from cellweave.threads import in_threads
@@ -24,6 +26,17 @@ def resolve_roles(
             f"{stack.source.name} has: {numbered(stack.channels)}."
         )
     return roles
+
+
+def recorded_roles(run: Mapping[str, Any], stack: Stack | None = None) -> dict[str, list[int]]:
+    """Return the channel numbers of each role in a result's run; none if `stack` has other channels."""
+    names = run["input"]["channels"] if run["input"] else []
+    if stack and list(stack.channels) != names:
+        return {}
+    settings = {"cytoplasm": run["settings"].get("channel")} | run["settings"]  # as `isolate` calls it
+    given = {role: np.atleast_1d(settings.get(role) or []) for role in ROLES}
+    roles = {role: [names.index(name) for name in given[role] if name in names] for role in ROLES}
+    return {role: numbers for role, numbers in roles.items() if numbers}
 
 
 def read_scene(stack: Stack, roles: Mapping[str, list[int]]) -> Scene:

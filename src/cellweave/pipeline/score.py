@@ -9,7 +9,7 @@ import numpy as np
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, read_labels
-from cellweave.io.results import is_result, read_run
+from cellweave.io.results import is_result, open_input, read_run
 from cellweave.io.score_models import ScoreModelLike, read_score_model
 from cellweave.memory import Memory
 from cellweave.pipeline.judging import (
@@ -25,9 +25,8 @@ from cellweave.pipeline.judging import (
 from cellweave.pipeline.large_scores import BlockScorer, score_need
 from cellweave.pipeline.numbers import Numbers, parse_whole
 from cellweave.pipeline.resources import Resources
-from cellweave.pipeline.roles import Channels, read_scene
+from cellweave.pipeline.roles import Channels, read_scene, recorded_roles
 from cellweave.progress import step
-from cellweave.quality.rays import ROLES
 from cellweave.quality.reference import accuracy, accuracy_of
 from cellweave.quality.roles import guess_roles
 from cellweave.quality.score import quality
@@ -58,6 +57,7 @@ def score(
     Parameters
     ----------
     image : path or array
+        Or a result folder by itself, which brings its image and its labels.
     cells, nuclei : path or array
         Labels on the image's grid; one is enough. `cells` may be a result folder, which brings its nuclei.
     reference : path or array, optional
@@ -80,18 +80,16 @@ def score(
     dict
         What ``cellweave score --json`` prints. What is not defined is None, with the reason beside it.
     """
+    if is_result(image) and cells is None:
+        cells, image = image, open_input(read_run(Path(image)))
+        if image is None:
+            raise InputError(f"{cells} records no image. Give the image, and --cells {cells}.")
     volumes = open_candidate(cells, nuclei)
     truth = {} if reference is None else {"reference": next(iter(open_candidate(reference).values()))}
     stack = open_judged(image, [*volumes.values(), *truth.values()], voxel_size, axes, scene, time)
     roles = given_roles(stack, nucleus, membrane, cytoplasm)
     if not roles and is_result(cells):
-        run = read_run(Path(cells))
-        if run["input"] and run["input"]["channels"] == list(stack.channels):
-            roles = {
-                role: [stack.channels.index(name) for name in run["settings"][role]]
-                for role in ROLES
-                if role in run["settings"]
-            }
+        roles = recorded_roles(read_run(Path(cells)), stack)
     model = read_score_model(score_model)
     areas = parse_whole(foreground_areas, "--foreground-areas", 0, 10**9, "5000,1000")
     first = next(iter(volumes))

@@ -1,6 +1,7 @@
 """The summary of a batch, with the images that need a look first."""
 
 from collections.abc import Mapping
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,6 +12,7 @@ from markupsafe import Markup
 
 from cellweave.report import categories
 from cellweave.report.page import Section, readable, write_page
+from cellweave.words import noun_for
 
 UNUSUAL = 3.5
 """How many robust standard deviations from the median make an outlier."""
@@ -45,7 +47,7 @@ def outliers_first(images: pd.DataFrame) -> pd.DataFrame:
         oddness[row], reasons[row] = max(oddness[row], UNUSUAL), ["nothing was found"]
     failed = images["error"] != ""
     ranked = images.assign(
-        outlier_score=np.where(failed, np.nan, oddness), unusual=list(map("; ".join, reasons))
+        outlier_score=np.where(failed, np.nan, oddness + 0.0), unusual=list(map("; ".join, reasons))
     )
     return ranked.sort_values(
         "outlier_score", ascending=False, na_position="first", kind="stable", ignore_index=True
@@ -83,9 +85,16 @@ def write_summary(path: Path, title: str, images: pd.DataFrame, settings: Mappin
     sections.append(
         Section("Settings", facts={name.replace("_", " "): value for name, value in settings.items()})
     )
-    tiles = {"images done": len(done), "failed": len(failed), "outliers": len(unusual)}
-    tiles["objects"] = int(done["objects"].sum())
-    write_page(path, title=title, subtitle="cellweave · batch", tiles=tiles, sections=sections)
+    tiles = {f"{noun_for(len(done), 'images')} done": len(done), "failed": len(failed)}
+    for name, count in (("outliers", len(unusual)), ("objects", int(done["objects"].sum()))):
+        tiles[noun_for(count, name)] = count
+    write_page(
+        path,
+        title=title,
+        subtitle=f"cellweave {version('cellweave')} · batch",
+        tiles=tiles,
+        sections=sections,
+    )
 
 
 def _linked(images: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:

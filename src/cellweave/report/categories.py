@@ -7,7 +7,7 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from cellweave.report.charts import _BOTTOM, _LEFT, _RIGHT, _TOP, _Axis
+from cellweave.report.charts import BOTTOM, LEFT, RIGHT, TOP, Axis
 from cellweave.report.page import readable, render
 
 _MOST_DOTS = 150  # per name
@@ -17,7 +17,7 @@ _POWERS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 def profiles(names: Sequence[str], series: Mapping[str, ArrayLike], title: str, y_label: str) -> Markup:
     """Draw a line per series on a logarithmic axis. Counts below 1 are drawn at 1."""
     logs = {name: np.log10(np.maximum(values, 1)) for name, values in series.items()}
-    x, y = _places(names), _Axis.around(np.concatenate([*logs.values()]), _BOTTOM, _TOP, whole=True)
+    x, y = _places(names), Axis.around(np.concatenate([*logs.values()]), BOTTOM, TOP, whole=True)
     lines = {name: " ".join(f"{a},{b}" for a, b in zip(x, y(row), strict=True)) for name, row in logs.items()}
     ticks = ["10" + f"{tick:.0f}".translate(_POWERS) for tick in y.ticks]
     return _chart(title, names, y, y_label, ticks=ticks, lines=lines, legend=list(series))
@@ -26,8 +26,8 @@ def profiles(names: Sequence[str], series: Mapping[str, ArrayLike], title: str, 
 def strips(groups: Mapping[str, ArrayLike], title: str, y_label: str, span: Sequence[float] = (0,)) -> Markup:
     """Draw each name's values as dots, with a bar at their mean. The axis includes `span`."""
     samples = [np.sort(np.asarray(values, float)[np.isfinite(values)]) for values in groups.values()]
-    y = _Axis.around(np.concatenate([span, *samples]), _BOTTOM, _TOP)
-    half = min(0.35 * (_RIGHT - _LEFT) / max(len(groups), 1), 24)
+    y = Axis.around(np.concatenate([span, *samples]), BOTTOM, TOP)
+    half = min(0.35 * (RIGHT - LEFT) / max(len(groups), 1), 24)
     dots: list[tuple[float, float]] = []
     means = []
     for x, values in zip(_places([*groups]), samples, strict=True):
@@ -40,7 +40,7 @@ def strips(groups: Mapping[str, ArrayLike], title: str, y_label: str, span: Sequ
 
 def intervals(names: Sequence[str], series: Mapping[str, ArrayLike], title: str, y_label: str) -> Markup:
     """Draw shares from 0 to 1. Each series has a row (low, estimate, high) per name."""
-    y = _Axis.around([0, 1], _BOTTOM, _TOP)
+    y = Axis.around([0, 1], BOTTOM, TOP)
     whiskers = [
         (number, x + 7 * (number - (len(series) - 1) / 2), *y(row))
         for number, rows in enumerate(series.values())
@@ -51,18 +51,18 @@ def intervals(names: Sequence[str], series: Mapping[str, ArrayLike], title: str,
 
 
 def _places(names: Sequence[str]) -> np.ndarray:
-    return (_LEFT + (np.arange(len(names)) + 0.5) * (_RIGHT - _LEFT) / max(len(names), 1)).round(1)
+    return (LEFT + (np.arange(len(names)) + 0.5) * (RIGHT - LEFT) / max(len(names), 1)).round(1)
 
 
-def _chart(title: str, names: Sequence[str], y: _Axis, y_label: str, **marks: Any) -> Markup:
+def _chart(title: str, names: Sequence[str], y: Axis, y_label: str, **marks: Any) -> Markup:
     nothing: dict[str, Any] = {"lines": {}, "dots": [], "means": [], "whiskers": [], "legend": []}
     return render(
         "categories.html",
         title=title,
         names=list(zip(names, _places(names), strict=True)),
         slanted=max(map(len, names), default=0) * len(names) > 40,
-        left=_LEFT,
-        right=_RIGHT,
+        left=LEFT,
+        right=RIGHT,
         y=y,
         y_label=y_label,
         **nothing | {"ticks": list(map(readable, y.ticks))} | marks,

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from cellweave.report.page import readable, render
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 344, 10, 186
+LEFT, RIGHT, TOP, BOTTOM = 52, 344, 10, 186
 _MOST_DOTS = 2000
 
 
 @dataclass(frozen=True)
-class _Axis:
+class Axis:
     """Maps values between the first and last tick to pixels."""
 
     ticks: np.ndarray
@@ -23,7 +23,7 @@ class _Axis:
     stop: float
 
     @classmethod
-    def around(cls, values: ArrayLike, start: float, stop: float, whole: bool = False) -> "_Axis":
+    def around(cls, values: ArrayLike, start: float, stop: float, whole: bool = False) -> "Axis":
         finite = np.asarray(values, float)[np.isfinite(values)]
         low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
         span = high - low or abs(high) or 1
@@ -47,12 +47,12 @@ def histogram(
     finite = np.asarray(values, float)[np.isfinite(values)]
     whole = np.asarray(values).dtype.kind in "iu"
     limits: ArrayLike = span or (finite.min(initial=0), finite.max(initial=0) + whole)
-    x = _Axis.around(limits, _LEFT, _RIGHT, whole)
+    x = Axis.around(limits, LEFT, RIGHT, whole)
     # Whole numbers need bins of a whole width, or some bins would hold more of them than others.
     parts = [k for k in (10, 5, 4, 2, 1) if not whole or (x.ticks[1] - x.ticks[0]) % k == 0]
     bins = (len(x.ticks) - 1) * next(k for k in parts if k < 10 or finite.size >= 200)
     counts, edges = np.histogram(finite.clip(*x.ticks[[0, -1]]), bins, tuple(x.ticks[[0, -1]]))
-    y = _Axis.around(np.append(counts, 0), _BOTTOM, _TOP, whole=True)
+    y = Axis.around(np.append(counts, 0), BOTTOM, TOP, whole=True)
     bars = [
         (x(low), y(count), round(x(high) - x(low) - 1, 1), f"{readable(low)} to {readable(high)}: {count}")
         for low, high, count in zip(edges, edges[1:], counts, strict=False)
@@ -72,8 +72,8 @@ def scatter(
     """Draw a dot per pair of values; of very many, an even sample."""
     points = np.column_stack([xs, ys]).astype(float)
     points = points[np.isfinite(points).all(axis=1)]
-    x = _Axis.around([0, *points[:, 0]], _LEFT, _RIGHT)
-    y = _Axis.around(y_span or points[:, 1], _BOTTOM, _TOP)
+    x = Axis.around([0, *points[:, 0]], LEFT, RIGHT)
+    y = Axis.around(y_span or points[:, 1], BOTTOM, TOP)
     points = points[:: len(points) // _MOST_DOTS + 1]
     return _chart(title, x, y, x_label, y_label, dots=zip(x(points[:, 0]), y(points[:, 1]), strict=True))
 
@@ -81,8 +81,8 @@ def scatter(
 def lines(xs: ArrayLike, series: Mapping[str, ArrayLike], title: str, x_label: str, y_label: str) -> Markup:
     """Draw a line for each named series of values at `xs`, with a legend if there are several."""
     at, values = np.asarray(xs), np.array(list(series.values()))
-    x = _Axis.around(at, _LEFT, _RIGHT, whole=at.dtype.kind in "iu")
-    y = _Axis.around([0, *values.ravel()], _BOTTOM, _TOP, whole=values.dtype.kind in "iu")
+    x = Axis.around(at, LEFT, RIGHT, whole=at.dtype.kind in "iu")
+    y = Axis.around([0, *values.ravel()], BOTTOM, TOP, whole=values.dtype.kind in "iu")
     paths = {
         name: " ".join(f"{a},{b}" for a, b in zip(x(at), y(row), strict=True) if np.isfinite(b))
         for name, row in zip(series, values, strict=True)
@@ -90,6 +90,6 @@ def lines(xs: ArrayLike, series: Mapping[str, ArrayLike], title: str, x_label: s
     return _chart(title, x, y, x_label, y_label, lines=paths)
 
 
-def _chart(title: str, x: _Axis, y: _Axis, x_label: str, y_label: str, **marks: Any) -> Markup:
+def _chart(title: str, x: Axis, y: Axis, x_label: str, y_label: str, **marks: Any) -> Markup:
     marks = {"bars": [], "dots": [], "lines": {}} | marks
     return render("chart.html", title=title, x=x, y=y, x_label=x_label, y_label=y_label, **marks)

@@ -1,7 +1,6 @@
 """The section of a result's report that shows how one cell was isolated."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,13 +16,8 @@ _CURVES = {
 }
 
 
-def describe(outcomes: Sequence[Isolated]) -> list[Section]:
-    """Show the threshold's curves and the voxels left after each step, for each time point."""
-    title = "Threshold and steps" + ", t = {}" * (len(outcomes) > 1)
-    return [_section(title.format(time), found) for time, found in enumerate(outcomes)]
-
-
-def _section(heading: str, found: Isolated) -> Section:
+def isolation_section(found: Isolated) -> Section:
+    """Show the threshold's curves and the voxels left after each step."""
     total = math.prod(found.mask.shape)
     steps, counts = zip(("all", total), *found.counts, strict=True)
     figures = [profiles(steps, {"voxels": counts}, "Voxels after each step", "voxels")]
@@ -34,4 +28,4 @@ def _section(heading: str, found: Isolated) -> Section:
         figures.append(lines(curves["t"], {name: values}, title, "threshold", label))
     text = f"The threshold is {readable(found.threshold.value)} ({found.threshold.rule})."
     doubts = "".join(f" Doubtful: {doubt}." for doubt in found.doubts)
-    return Section(heading, text + doubts, figures=figures)
+    return Section("Threshold and steps", text + doubts, figures=figures)

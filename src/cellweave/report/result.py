@@ -13,6 +13,7 @@ from cellweave.report.page import Section, readable, write_page
 from cellweave.report.views import Stains, draw
 from cellweave.result import Result
 from cellweave.stack import Stack
+from cellweave.words import noun_for
 
 _GALLERY = 12
 _SIZES = {"volume_um3": ("volume", "µm³"), "area_um2": ("area", "µm²"), "voxels": ("size", "voxels")}
@@ -71,7 +72,7 @@ def _words(name: str) -> str:
 
 
 def _tiles(table: pd.DataFrame, noun: str, size: str) -> dict[str, Any]:
-    tiles: dict[str, Any] = {noun: len(table)}
+    tiles: dict[str, Any] = {noun_for(len(table), noun): len(table)}
     if len(table):
         tiles["median {}, {}".format(*_SIZES[size])] = table[size].median()
         if table["confidence"].notna().any():

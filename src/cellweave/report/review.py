@@ -5,6 +5,7 @@ from collections import Counter
 from cellweave.correction.audit import audit_of
 from cellweave.correction.history import History
 from cellweave.report.page import Section
+from cellweave.words import counted
 
 _DONE = {"accept": "accepted", "delete": "deleted", "merge": "merges", "split": "splits"}
 
@@ -15,7 +16,7 @@ def review_sections(history: History, noun: str) -> list[Section]:
     if (audit := audit_of(history)) and audit.judged:
         text, size = [audit.sentence(noun)], len(audit.answers)
         if audit.judged < size:
-            text.append(f"The audit is not finished: its sample has {size:,} {noun}.")
+            text.append(f"The audit is not finished: its sample has {counted(size, noun)}.")
         if audit.edits_since:
             text.append(f"The figure is about the {noun} as they were then; some have been edited since.")
         text.append(f"It does not count {noun} that were missed altogether.")

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from cellweave.report.categories import intervals, profiles, strips
 from cellweave.report.page import Section, write_page
+from cellweave.words import counted, noun_for
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -36,12 +37,17 @@ def write_study_report(
     """Write the page. `recipes` are shown in detail, the chosen one first; `mosaics` are data URLs."""
     results = tables["results"]
     shown = _of(results, recipes[0])
-    tiles: dict[str, Any] = {"stacks": len(shown), "groups": shown["group"].nunique()}
+    counts = {"stacks": len(shown), "groups": shown["group"].nunique()}
+    tiles: dict[str, Any] = {noun_for(count, name): count for name, count in counts.items()}
     for row in _of(tables["accuracy"], recipes[0]).itertuples():
         tiles[f"Dice of {row.recipe}"] = f"{row.dice:.2f}"
     success = tables["success"]
     for row in success[(success["recipe"] == recipes[0]) & success["group"].isna()].itertuples():
-        tiles[f"usable with {row.recipe} ({row.low:.0%} to {row.high:.0%})"] = f"{row.success:.0%}"
+        if row.unreviewed:
+            name = f"usable with {row.recipe}; {row.unreviewed:,} not reviewed"
+            tiles[name] = f"{row.least:.0%} to {row.most:.0%}"
+        else:
+            tiles[f"usable with {row.recipe} ({row.low:.0%} to {row.high:.0%})"] = f"{row.success:.0%}"
     tiles[f"flagged by {recipes[0]}"] = int((shown["doubts"] != "").sum())
     write_page(
         path,
@@ -80,7 +86,7 @@ def _by(table: pd.DataFrame, key: str, column: str) -> dict[str, pd.Series]:
 def _accuracy(tables: Tables) -> Iterator[Section]:
     dice, by_group, pairs = tables["dice"], tables["accuracy_by_group"], tables["rater_pairs"]
     if dice.empty:
-        text = "No outlines yet. Outline the projections in to-outline/, then run: cellweave study evaluate."
+        text = "No outlines yet. Draw them in cellweave review, or on the projections in to-outline/."
         yield Section("Accuracy", text)
         return
     best = tables["accuracy"]["recipe"].tolist()
@@ -93,8 +99,9 @@ def _accuracy(tables: Tables) -> Iterator[Section]:
     table.insert(0, "all groups", tables["accuracy"]["dice"].to_numpy(), allow_duplicates=True)
     yield Section(
         "Accuracy",
-        f"Overlap of each mask's silhouettes with {len(dice) // len(best)} outlined views of "
-        f"{dice['stack'].nunique()} stacks. Above 0.7 is good. The best two are {best[0]} and {best[1]}. "
+        f"Overlap of each mask's silhouettes with {counted(len(dice) // len(best), 'outlined views')} of "
+        f"{counted(dice['stack'].nunique(), 'stacks')}. Above 0.7 is good. "
+        f"The best two are {best[0]} and {best[1]}. "
         "A dot is a view, and a bar the mean. Errors that hide in all three silhouettes are not seen.",
         figures=figures,
         table=table.map("{:.3f}".format).reset_index(allow_duplicates=True),
@@ -113,33 +120,38 @@ def _accuracy(tables: Tables) -> Iterator[Section]:
 
 def _verdicts(success: pd.DataFrame) -> Iterator[Section]:
     if success.empty:
-        text = "No verdicts yet. Page through mosaics/, fill in the verdict sheet, and give it to evaluate."
+        text = (
+            "No verdicts yet. Give them in cellweave review, or page through mosaics/ and fill in the sheet."
+        )
         yield Section("Verdicts", text)
         return
     success = success.fillna({"group": "all groups"})
+    success.loc[success["unreviewed"] > 0, ["low", "success", "high"]] = float("nan")
     series = {
         str(name): rows[["low", "success", "high"]] for name, rows in success.groupby("recipe", sort=False)
     }
     groups = success["group"].tolist()[: len(success) // len(series)]
-    table = success.drop(columns=["success", "low", "high", "failure"])
+    table = success.drop(columns=["success", "low", "high", "failure", "least", "most"])
     table["P(success), 95% interval"] = [
-        f"{row.success:.3f} ({row.low:.3f} to {row.high:.3f})" if row.imaged else "–"
+        f"between {row.least:.3f} and {row.most:.3f}"
+        if row.unreviewed
+        else f"{row.success:.3f} ({row.low:.3f} to {row.high:.3f})"
         for row in success.itertuples()
     ]
-    text = "P(success) is the usable stacks over the reviewed ones, rejected stacks included."
+    text = "P(success) is the usable stacks over all of them, rejected stacks included."
     if success["unreviewed"].any():
-        text += " Some are not reviewed: it holds for those only if the reviewed ones were picked at random."
+        text += " Where some are not reviewed yet, only its bounds are known."
     figure = intervals(groups, series, "P(success), with its 95% Wilson interval", "share usable")
-    yield Section("Verdicts", text, figures=[figure], table=table)
+    yield Section("Verdicts", text, figures=[] if success["unreviewed"].all() else [figure], table=table)
 
 
 def _shape(tables: Tables, recipe: str) -> Section:
     cells, summary = _of(tables["cells"], recipe), _of(tables["shape"], recipe)
     if cells.empty:
         return Section("Shape", f"{recipe} left no usable cell to measure.")
-    text = f"The {len(cells):,} cells of {recipe} that were judged usable."
+    text = f"The {counted(len(cells), 'cells')} of {recipe} judged usable."
     if (cells["basis"] != "usable").any():
-        text = f"Provisional, as there are no verdicts on {recipe}: the {len(cells):,} cells without a flag."
+        text = f"Provisional, as there are no verdicts on {recipe}: {counted(len(cells), 'unflagged cells')}."
     figures = [strips(_by(cells, "group", name), *labels) for name, labels in _SHAPES.items()]
     table = summary.drop_duplicates("group")[["group", "cells"]]
     for name, (title, unit) in _SHAPES.items():
@@ -157,7 +169,7 @@ def _spread(mean: float, sd: float) -> str:
 def _doubts(tables: Tables, recipes: Sequence[str]) -> Iterator[Section]:
     results, failed = tables["results"], tables["failed"]
     if len(failed):
-        text = f"{len(failed):,} could not be segmented, and are in no other table. All are in failed.csv."
+        text = f"{len(failed):,} could not be segmented. Only failed.csv lists these."
         yield Section("Failed files", text, table=failed.head(_MOST_ROWS))
     flagged = results[(results["recipe"] == recipes[0]) & (results["doubts"] != "")]
     listed = f" The first {_MOST_ROWS} are listed." if len(flagged) > _MOST_ROWS else ""

@@ -21,6 +21,7 @@ from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from cellweave.errors import InputError
+from cellweave.io.formats import refuse_batch
 from cellweave.io.images import ImageLike
 from cellweave.io.results import Folder, is_result
 from cellweave.pipeline.reviewed import Reviewed
@@ -69,6 +70,7 @@ def review(
 def serving(folder: Path, image: ImageLike = None, port: int = 0) -> Iterator[str]:
     """Run the server inside this block, and yield its address. Afterwards a result's report is up to date."""
     result = None
+    refuse_batch(folder)
     if is_result(folder):
         result = Reviewed(folder, image)
         app = _app(result_routes(result), "result.html")

@@ -17,6 +17,7 @@ from cellweave.progress import say
 from cellweave.study import statistics
 from cellweave.study.running import untouched_projections
 from cellweave.study.store import VIEWS, Outline, Study, Verdict, recipe_name
+from cellweave.words import counted
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Evaluation:
 
     def summary(self) -> str:
         """Give the main figures as text."""
-        lines = [*self.notices, "No outlines yet. Give them with --outlines."]
+        lines = [*self.notices, "No outlines yet. Draw them in `cellweave review`, or give --outlines."]
         if self.best:
             table = self.accuracy_by_group.pivot(index="recipe", columns="group", values="dice")
             table.insert(0, "all groups", self.accuracy.set_index("recipe")["dice"], allow_duplicates=True)
@@ -64,13 +65,19 @@ class Evaluation:
             lines[-1] = f"Accuracy (mean Dice)\n{table.to_string(float_format='{:.3f}'.format)}"
             lines.append(f"Best two: {', '.join(self.best)}")
         if len(pairs := self.rater_pairs["dice"]):
-            lines.append(f"Precision: mean {pairs.mean():.3f}, SD {pairs.std():.3f}, {len(pairs):,} pairs")
-        lines += [
-            f"{row.recipe}: {row.usable:,} of {row.imaged:,} usable, P(success) {row.success:.4f} "
-            f"(95%: {row.low:.3f} to {row.high:.3f}); {row.rejected:,} rejected, {row.missed:,} missed, "
-            f"{row.inaccurate:,} inaccurate; {row.unreviewed:,} not reviewed"
-            for row in self.success[self.success["group"].isna()].itertuples()
-        ]
+            spread = f", SD {pairs.std():.3f}" if len(pairs) > 1 else ""
+            lines.append(f"Precision: mean {pairs.mean():.3f}{spread}, {counted(len(pairs), 'pairs')}")
+        for row in self.success[self.success["group"].isna()].itertuples():
+            chance = (
+                f"is between {row.least:.3f} and {row.most:.3f} until all are reviewed"
+                if row.unreviewed
+                else f"{row.success:.4f} (95%: {row.low:.3f} to {row.high:.3f})"
+            )
+            lines.append(
+                f"{row.recipe}: {row.usable:,} of {row.imaged:,} usable, P(success) {chance}; "
+                f"{row.rejected:,} rejected, {row.missed:,} missed, {row.inaccurate:,} inaccurate; "
+                f"{row.unreviewed:,} not reviewed"
+            )
         return "\n".join(lines)
 
 
@@ -109,7 +116,7 @@ def evaluate(
         study.add_outlines(_read_outlines(study, Path(outlines), rater, names))
     if verdicts is not None:
         study.add_verdicts(judged)
-        say(f"Took {len(judged):,} verdicts.")
+        say(f"Took {counted(len(judged), 'verdicts')}.")
     return assess(study)
 
 
@@ -118,7 +125,7 @@ def open_finished(study: Folder | Study) -> Study:
     study = study if isinstance(study, Study) else Study(study)
     if waiting := study.waiting():
         raise InputError(
-            f"{study.folder} has {waiting:,} stacks to go. Repeat its `study run` to finish them."
+            f"{study.folder} has {counted(waiting, 'stacks')} to go. Repeat its `study run` to finish."
         )
     if study.stacks().empty:
         raise InputError(f"No stack of {study.folder} could be segmented. Repeat its `study run` to see why.")
@@ -199,7 +206,7 @@ def _read_outlines(study: Study, source: Path, rater: str | None, names: Names) 
             yield Outline(stack, drawing.view, who, inside)
     if not seen:
         raise InputError(f"{source} holds no outlines. Give ImageJ ROIs (.roi, .zip) or masks (.tif, .png).")
-    say(f"Took {len(seen):,} outlines by {', '.join(sorted({who for *_, who in seen}))}.")
+    say(f"Took {counted(len(seen), 'outlines')} by {', '.join(sorted({who for *_, who in seen}))}.")
 
 
 def _read_verdicts(path: Path, names: Names) -> Iterator[Verdict]:

@@ -14,7 +14,7 @@ import psutil
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
 from cellweave.io.images import VoxelSizeLike
-from cellweave.io.output import check_folder
+from cellweave.io.output import check_folder, is_litter
 from cellweave.io.results import Folder, fingerprint
 from cellweave.io.samples import Sample, file_name, read_samples, with_defaults
 from cellweave.io.scratch import LOCK, locked
@@ -30,6 +30,7 @@ from cellweave.study.segmenting import Segmented, open_sample, segment
 from cellweave.study.statistics import choose_sample
 from cellweave.study.store import VIEWS, Study
 from cellweave.threads import limit_threads, thread_count
+from cellweave.words import counted
 
 TO_OUTLINE = "to-outline"
 
@@ -89,7 +90,9 @@ def run(
     ]
     with limit_threads(workers):
         most = thread_count()
-    say(f"{len(samples):,} stacks in {len({sample.group for sample in samples})} groups")
+    say(
+        f"{counted(len(samples), 'stacks')} in {counted(len({sample.group for sample in samples}), 'groups')}"
+    )
     need = _memory_need(samples)
     if not (out / FILE).exists():
         check_folder(out, lambda folder: [LOCK], True, [source, *(sample.path for sample in samples)])
@@ -99,10 +102,13 @@ def run(
         study, waiting = _begin(out, samples, stamps, settings, overwrite)
         study.set("per_group", per_group)
         if len(waiting) < len(samples):
-            say(f"{len(samples) - len(waiting):,} are done already.")
+            say(f"{len(samples) - len(waiting):,} of {len(samples):,} done already.")
         fitting = int(0.8 * psutil.virtual_memory().available / need)
         workers = max(min(workers or min(most, fitting), len(waiting)), 1)
-        with Pool(workers, 1, scheduler) as pool, step(f"Segmenting {len(waiting):,} stacks") as advance:
+        with (
+            Pool(workers, 1, scheduler) as pool,
+            step(f"Segmenting {counted(len(waiting), 'stacks')}") as advance,
+        ):
             outcomes = run_each(partial(segment, search=search), waiting, pool)
             for done, (sample, outcome) in enumerate(outcomes, 1):
                 _save(study, sample.name, stamps[sample.name], outcome)
@@ -133,7 +139,11 @@ def _stamp(sample: Sample, search: Search) -> str:
     states = []
     with suppress(OSError):  # the worker will say what is wrong with the file
         files = sorted(sample.path.rglob("*")) if sample.path.is_dir() else [sample.path]
-        states = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        states = [
+            (file.name, file.stat().st_size, file.stat().st_mtime_ns)
+            for file in files
+            if not is_litter(file.name)
+        ]
     record = [states, sample.options, str(search), search.min_size, version("cellweave")]
     return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
 
@@ -143,9 +153,10 @@ def _begin(
 ) -> tuple[Study, list[Sample]]:
     """Record the list of stacks, drop results that are out of date, and return the stacks still to do."""
     with transaction(out, create=True) as database:
+        study = Study(out)
         done = dict(database.execute("SELECT stack, stamp FROM stacks"))
         if done and not overwrite:
-            before = Study(out).get("settings")
+            before = study.get("settings")
             changes = [
                 f"was run with --{key.replace('_', '-')} {value}"
                 if value
@@ -172,14 +183,16 @@ def _begin(
             }
             put(database, "listed", row)
         put(database, "meta", {"key": "settings", "value": json.dumps(settings)})
-    return Study(out), [sample for sample in samples if done.get(sample.name) != stamps[sample.name]]
+    return study, [sample for sample in samples if done.get(sample.name) != stamps[sample.name]]
 
 
 def _save(study: Study, name: str, stamp: str, outcome: Segmented | Failure) -> None:
     with transaction(study.folder) as database:
         if isinstance(outcome, Failure):
             say(f"{name} failed: {outcome.message}")
-            database.execute("UPDATE listed SET error = ? WHERE stack = ?", [outcome.message, name])
+            columns = ("stack", "group", "path", "position")
+            row = database.execute("SELECT * FROM listed WHERE stack = ?", [name]).fetchone()
+            put(database, "listed", dict(zip(columns, row, strict=False)) | {"error": outcome.message})
             return
         put(database, "stacks", {"stack": name, "stamp": stamp} | outcome.stack)
         for row in outcome.results:

@@ -16,7 +16,6 @@ from cellweave.isolation.masks import Mask
 from cellweave.isolation.outcome import Isolated
 from cellweave.isolation.recipes import RECIPES, Isolator, Search
 from cellweave.measurement.table import measure_labels
-from cellweave.pipeline.cropped import uncrop
 from cellweave.pipeline.isolate import choose_channels, read_stains
 from cellweave.stack import Stack
 from cellweave.study.database import CENTROID, SHAPE, pack
@@ -108,6 +107,6 @@ def _measure(mask: Mask, spacing: tuple[float, float, float]) -> dict[str, float
     if not mask.count():
         return {}
     box = mask.box(1)
-    table, _ = measure_labels(mask.array(box).view(np.uint8), voxel_size=spacing)
-    row = uncrop(table, box, spacing).iloc[0]
+    corner = [part.start for part in box]
+    row = measure_labels(mask.array(box).view(np.uint8), voxel_size=spacing, corner=corner)[0].iloc[0]
     return {name: float(row[name]) for name in (*SHAPE, *CENTROID)}

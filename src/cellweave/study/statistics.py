@@ -40,7 +40,10 @@ def dice(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def success(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """Count the verdicts per recipe and group, and give P(success) with its interval."""
+    """Count the verdicts per recipe and group, and give P(success) of the reviewed with its interval.
+
+    People review the doubtful first, so until they are done only `least` and `most` hold for all the stacks.
+    """
     flags = {verdict: verdicts["verdict"] == verdict for verdict in VERDICTS}
     counted = verdicts[["recipe", "group"]].assign(
         imaged=verdicts["verdict"] != "", **flags, unreviewed=verdicts["verdict"] == ""
@@ -48,7 +51,9 @@ def success(verdicts: pd.DataFrame) -> pd.DataFrame:
     table = _sums(counted)
     share = table["usable"] / table["imaged"].where(table["imaged"] > 0)
     low, high = wilson(table["usable"], table["imaged"])
-    return table.assign(success=share, low=low, high=high, failure=1 - share)
+    everything = table["imaged"] + table["unreviewed"]
+    least, most = table["usable"] / everything, (table["usable"] + table["unreviewed"]) / everything
+    return table.assign(success=share, low=low, high=high, failure=1 - share, least=least, most=most)
 
 
 def step_counts(results: pd.DataFrame, stacks: pd.DataFrame) -> pd.DataFrame:

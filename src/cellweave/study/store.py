@@ -14,7 +14,7 @@ from cellweave.errors import InputError
 from cellweave.io.results import Folder
 from cellweave.isolation.masks import Mask
 from cellweave.isolation.recipes import RECIPES
-from cellweave.study.database import CENTROID, SHAPE, pack, put, transaction, unpack
+from cellweave.study.database import CENTROID, SHAPE, check_whole, pack, put, transaction, unpack
 
 VIEWS = ("xy", "xz", "yz")
 VERDICTS = ("rejected", "missed", "inaccurate", "usable")
@@ -66,7 +66,7 @@ class Study:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = Path(folder)
-        self.get("settings")
+        check_whole(self.folder)
 
     def get(self, key: str, default: Any = None) -> Any:
         """Return something that was noted about the whole study, such as its "settings"."""
@@ -81,7 +81,7 @@ class Study:
     def stacks(self) -> pd.DataFrame:
         """Return each stack's group, path, shape, voxel size and peak memory."""
         return self._table("SELECT * FROM segmented ORDER BY position").drop(
-            columns=["position", "error", "stamp", "image"]
+            columns=["position", "stamp", "image"]
         )
 
     def failed(self) -> pd.DataFrame:
@@ -103,7 +103,9 @@ class Study:
             "ORDER BY position, results.rowid"
         )
         table.insert(0, "stack", table.pop("stack"))
-        return table.drop(columns="mask").astype(dict.fromkeys(["confidence", *SHAPE, *CENTROID], float))
+        return table.drop(columns=["mask", "checksum"]).astype(
+            dict.fromkeys(["confidence", *SHAPE, *CENTROID], float)
+        )
 
     def projections(self, stack: str) -> list[np.ndarray]:
         """Return the maximum projections of the segmented channel, in the order of `VIEWS`."""

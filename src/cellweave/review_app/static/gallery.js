@@ -164,7 +164,7 @@ export class Gallery {
       cell = cells.find(({ at }) => at === this.chosen);
     const empty = cells.filter((row) => !row.voxels).length;
     $("gallery-name").textContent =
-      `${$("group").value} · ${number(cells.length - empty)} cells${empty ? `, ${empty} empty` : ""}`;
+      `${$("group").value} · ${number(cells.length - empty)} cell${cells.length - empty === 1 ? "" : "s"}${empty ? `, ${empty} empty` : ""}`;
     fill(
       $("members"),
       cells.map((row) =>

@@ -121,14 +121,16 @@ export class Mosaics {
     );
     fill(
       $("success"),
-      el("h3", {}, "Usable so far"),
+      el("h3", {}, "Usable"),
       recipes.map((recipe) => {
         const found = judging.success.find((row) => row.recipe === recipe);
+        // The doubtful come first, so those judged so far say nothing about the rest.
+        const share = found.unreviewed ? `${percent(found.least)}–${percent(found.most)}` : percent(found.success);
         return el(
           "div",
           { className: "figure" },
-          el("b", {}, found.imaged ? percent(found.success) : "–", el("small", {}, ` ${recipe}`)),
-          found.imaged > 0 && hint(`95% interval ${percent(found.low)} to ${percent(found.high)}`),
+          el("b", {}, share, el("small", {}, ` ${recipe}`)),
+          found.unreviewed === 0 && hint(`95% interval ${percent(found.low)} to ${percent(found.high)}`),
           meter(found.imaged / this.order.length),
           hint(`${number(found.usable)} of ${number(found.imaged)} · ${number(found.unreviewed)} still to judge`),
         );

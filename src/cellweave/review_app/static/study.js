@@ -28,5 +28,6 @@ const open = inTurn(async (name) => {
 
 setUp(about.title, open);
 const groups = new Set(about.stacks.map((row) => row.group)).size;
-$("counts").textContent = `${number(about.stacks.length)} stacks · ${groups} group${groups > 1 ? "s" : ""}`;
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+$("counts").textContent = `${counted(about.stacks.length, "stack")} · ${counted(groups, "group")}`;
 open(Object.keys(tabs).find((name) => location.hash === `#${name}`) ?? "outlines");
