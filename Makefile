@@ -1,6 +1,9 @@
 BIN := .venv/bin
+PYTHON310 = python3.10
+PYTHON311 = python3.11
+PYTHON313 = python3.13
 
-.PHONY: demo test lint check-models check-napari
+.PHONY: demo test lint docs check-install check-models check-napari
 
 demo: .venv/base
 	$(BIN)/cellweave demo --out cellweave-demo --overwrite
@@ -12,8 +15,16 @@ lint: .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
-# These two install many GB, so CI leaves them out.
+docs: .venv/base
+	$(BIN)/typer cellweave.cli utils docs --name cellweave --title Commands --output docs/commands.md
+
+# These install many GB, so CI leaves them out.
+check-install: .venv/test
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	OLDEST_PYTHON=$(PYTHON311) NEWEST_PYTHON=$(PYTHON313) $(BIN)/pytest checks/test_install.py
+
 check-models: .venv/test $(addprefix .environments/,cellpose3 cellpose4 instanseg stardist bioimageio mesmer)
 	$(BIN)/pytest checks/test_adapters.py
 
@@ -27,7 +38,6 @@ check-napari: .environments/napari
 .environments/napari: PACKAGES = -e '.[napari]' pytest pytest-qt
 .environments/mesmer: PACKAGES = deepcell 'numpy<2'
 .environments/mesmer: PYTHON = $(PYTHON310)
-PYTHON310 = python3.10
 
 .environments/%: pyproject.toml
 	$(or $(PYTHON),python3) -m venv $@
