@@ -3,7 +3,7 @@
     python training/train.py DATA_FOLDER src/cellweave/models/builtin.onnx
 
 DATA_FOLDER holds stacks/embryo-nuclei, stacks/worm-membrane, planes/codex and planes/dsb2018, as
-docs/model-card.md describes. No file named test_* is opened.
+the model card describes. No file named test_* is opened.
 """
 
 import argparse
@@ -50,7 +50,7 @@ def judged_examples(options):
     """Return simulated and real examples."""
     simulated = [simulated_example(UNSEEN + options.seed + i) for i in range(options.specimens // 4)]
     groups = real_groups(options.data, 4, UNSEEN + options.seed, options.leave_out)
-    return simulated, [example for _, group in groups for example in group[:: max(len(group) // 30, 1)]]
+    return simulated, [example for _, group in groups for example in group[:60]]
 
 
 def finish_model(network, simulated, real, seed):
@@ -77,7 +77,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=64000)
+    parser.add_argument("--steps", type=int, default=56000)
     parser.add_argument("--specimens", type=int, default=900)
     parser.add_argument("--leave-out", nargs="*", default=[], choices=[f.__name__ for f in data.REAL])
     arguments = parser.parse_args()

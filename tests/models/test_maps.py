@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from cellweave.errors import InputError
 from cellweave.models import layout, maps
 from cellweave.models.evidence import collect
-from cellweave.models.model import Model, load_model
+from cellweave.models.model import Model, load_model, sealed
 
 MODEL = load_model()
 
@@ -20,8 +20,24 @@ def test_the_built_in_model_is_small():
 def test_other_and_newer_model_files_are_refused():
     with pytest.raises(InputError, match="damaged"):
         Model(MODEL.data[:1000])
-    with pytest.raises(InputError, match="newer cellweave"):
-        Model(MODEL.data.replace(b'"format": 1', b'"format": 2'))
+    body = MODEL.data[: -len(sealed(b""))]
+    with pytest.raises(InputError, match="Upgrade cellweave"):
+        Model(sealed(body.replace(b'"format": 1', b'"format": 2')))
+    for changed in (body, MODEL.data[:300_000] + b"?" + MODEL.data[300_001:]):
+        with pytest.raises(InputError, match="checksum"):
+            Model(changed)
+
+
+def test_a_thin_stack_is_seen_mirrored_too():
+    image = np.random.default_rng(0).integers(256, size=(3, 24, 32), dtype=np.uint8)
+    looks = []
+    for mirrored in ((), (1,), (2,)):
+        seen = maps.predict(MODEL, {"nucleus": np.flip(image, mirrored)}, ["nuclei"], [0])["nuclei"]
+        looks.append(np.flip(seen, mirrored).astype(float))
+        for axis in mirrored:
+            looks[-1][..., maps.TO_Z + axis] = 254 - looks[-1][..., maps.TO_Z + axis]
+    got = maps.predict(MODEL, {"nucleus": image}, ["nuclei"], maps.view_axes(image.shape))["nuclei"]
+    assert np.allclose(got, np.mean(looks, axis=0), atol=2.5)
 
 
 @given(st.tuples(*[st.integers(1, 19)] * 3), st.integers(0, 2))

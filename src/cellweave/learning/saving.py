@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from cellweave.learning.network import Network
 from cellweave.models.layout import FORMAT, INPUT_SCALE, INPUTS, KINDS, MAP_RANGES, MAPS
+from cellweave.models.model import sealed
 
 # Processors with only AVX2 add two products in 16 bits, which larger weights could overflow.
 _LARGEST_WEIGHT = 63
@@ -61,7 +62,7 @@ def to_onnx(network: Network, planes: np.ndarray, record: Mapping[str, Any]) -> 
     body = helper.make_graph(graph.nodes, "cellweave", *ends, initializer=graph.constants)
     model = helper.make_model(body, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     helper.set_model_props(model, {"cellweave": json.dumps({**record, "format": FORMAT})})
-    return model.SerializeToString()
+    return sealed(model.SerializeToString())
 
 
 def from_onnx(data: bytes) -> Network:

@@ -43,7 +43,7 @@ def make_variant(
         for role, channel in channels.items()
     }
     objects = {kind: _zoom(labels[:, rows, columns], shape) for kind, labels in truth.items()}
-    return Example(image, objects, [list(channels)], view_axes(shape))
+    return Example(image, objects, [list(channels)], sorted(set(view_axes(shape))))
 
 
 def _degrade(

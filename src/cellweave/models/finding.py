@@ -46,7 +46,7 @@ def find(
         for kind, maps in predict(model, scene.at(pixel), kinds, axes, report).items():
             if not scene.shows(kind):
                 maps.fill(0)
-            objects = find_objects(model, maps, kind, len(axes), flat=len(maps) == 1)
+            objects = find_objects(model, maps, kind, len(set(axes)), flat=len(maps) == 1)
             back = [(1 / size, -start / size) for size, start in scene.placed(pixel)]
             labels, old = keep_largest_pieces(
                 resample_labels(objects.labels, maps[..., INSIDE], scene.shape, back)

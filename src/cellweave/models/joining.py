@@ -40,7 +40,7 @@ def join(model: Model, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
 
 
 def find_objects(model: Model, maps: np.ndarray, kind: str, views: int, flat: bool) -> Objects:
-    """Return the objects in maps averaged over `views` views. If `flat`, each plane has its own objects."""
+    """Return the objects in maps seen along `views` axes. If `flat`, each plane has its own objects."""
     basins, evidence = survey(maps, kind, views, flat)
     group, features = join(model, evidence)
     named = np.unique(group[1:])

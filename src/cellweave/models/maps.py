@@ -23,8 +23,8 @@ Channels = Mapping[str, np.ndarray]
 
 
 def view_axes(shape: Sequence[int]) -> list[int]:
-    """Return the axes across which the volume's planes are large enough to segment."""
-    return [0, 1, 2] if min(shape) >= _THINNEST else [0]
+    """Return the axes of three views. Where side views would be too small, all three are across z."""
+    return [0, 1, 2] if min(shape) >= _THINNEST else [0, 0, 0]
 
 
 def predict(
@@ -34,7 +34,10 @@ def predict(
     axes: Sequence[int],
     advance: Advance = lambda done: None,
 ) -> dict[str, np.ndarray]:
-    """Return (Z, Y, X, FIELDS) maps for each kind of object, averaged over the views across `axes`."""
+    """Return (Z, Y, X, FIELDS) maps for each kind of object, averaged over the views across `axes`.
+
+    A view that is asked for again is mirrored, which gives the network another look at it.
+    """
     shape = next(iter(channels.values())).shape
     maps = {kind: np.zeros((*shape, len(FIELDS)), np.uint8) for kind in kinds}
     occupied = None
@@ -43,7 +46,16 @@ def predict(
         def report(done: float, number: int = number) -> None:
             advance((number + done) / len(axes))
 
-        _add_view(model, channels, axis, _tables(axis, axes), occupied, maps, report)
+        mirrored = (number,) if axis in axes[:number] else ()
+        _add_view(
+            model,
+            {role: np.flip(image, mirrored) for role, image in channels.items()},
+            axis,
+            _tables(axis, axes, mirrored),
+            None if occupied is None else np.flip(occupied, mirrored),
+            {kind: np.flip(volume, mirrored) for kind, volume in maps.items()},
+            report,
+        )
         if number == 0 and len(axes) > 1:
             occupied = np.logical_or.reduce([volume[..., INSIDE] >= _TRACE for volume in maps.values()])
     return maps
@@ -115,7 +127,7 @@ def _window(occupied: np.ndarray) -> tuple[slice, ...]:
     )
 
 
-def _tables(axis: int, axes: Sequence[int]) -> np.ndarray:
+def _tables(axis: int, axes: Sequence[int], mirrored: Sequence[int]) -> np.ndarray:
     """Return what each byte of each of the network's maps adds to a voxel, whose 8 fields are one integer."""
     values = {name: decode(np.arange(256), name) for name in layout.MAPS}
     shares = np.zeros((len(layout.MAPS), 256, len(FIELDS)))
@@ -124,9 +136,9 @@ def _tables(axis: int, axes: Sequence[int]) -> np.ndarray:
     shares[layout.MAPS.index("depth"), :, SQUARED_DEPTH] = values["depth"] ** 2 / len(axes)
     shares[layout.MAPS.index("width"), :, OCTAVES] = np.arange(256) / 256 / len(axes)
     for name, along in zip(("rows", "columns"), sorted({0, 1, 2} - {axis}), strict=True):
-        shares[layout.MAPS.index(name), :, TO_Z + along] = (
-            (values[name] + 1) / 2.01 / len(set(axes) - {along})
-        )
+        towards = -values[name] if along in mirrored else values[name]
+        views = sum(other != along for other in axes)
+        shares[layout.MAPS.index(name), :, TO_Z + along] = (towards + 1) / 2.01 / views
     return np.round(shares * 255).astype(np.uint8).view(np.uint64)[..., 0]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from cellweave.errors import InputError, reading
+from cellweave.errors import InputError, check_format, damaged, reading
 from cellweave.models.layout import FORMAT
 
 BUILTIN = "builtin"
@@ -20,6 +21,12 @@ DEVICES = {
     "directml": "DmlExecutionProvider",
     "rocm": "MIGraphXExecutionProvider",
 }
+_CHECKSUM = b"\x72\x14\x0a\x08checksum\x12\x08"  # starts an entry of ONNX's metadata, with a value of 8 bytes
+
+
+def sealed(data: bytes) -> bytes:
+    """Append a checksum to a model. It stays valid ONNX, which has none of its own."""
+    return data + _CHECKSUM + b"%08x" % zlib.crc32(data)
 
 
 class Model:
@@ -27,7 +34,10 @@ class Model:
 
     def __init__(self, data: bytes, device: str = "cpu", name: str = BUILTIN) -> None:
         self.data, self.device, self.name = data, device.lower(), name
-        provider = _provider(self.device)
+        provider, checksum = _provider(self.device), -len(_CHECKSUM) - 8
+        is_whole = sealed(data[:checksum]) == data
+        if data[checksum:].startswith(_CHECKSUM) and not is_whole:
+            raise damaged(name, "its checksum does not match")
         options = onnxruntime.SessionOptions()
         # Our threads share out whole planes, which scales better than threads inside one layer.
         options.intra_op_num_threads = 1
@@ -42,8 +52,10 @@ class Model:
             raise InputError(
                 f"{name} is not a cellweave model. Give one saved by --adapt or `cellweave train`."
             )
-        if self.record["format"] > FORMAT:
-            raise InputError(f"{name} was saved by a newer cellweave. Upgrade cellweave to use it.")
+        with reading(name):
+            check_format(name, self.record["format"], FORMAT)
+        if not is_whole:
+            raise damaged(name, "its checksum is missing")
 
     def __reduce__(self) -> tuple[type, tuple[bytes, str, str]]:
         return type(self), (self.data, self.device, self.name)

@@ -60,10 +60,10 @@ def find_scales(model: Model, scene: Scene, kinds: Sequence[str]) -> dict[str, S
             continue
         # Seen from far enough, a whole embryo is one sure blob, so the finest good look wins.
         width = next(look for look in looks if look.certainty >= 0.9 * surest).seen
-        for _ in range(2):
+        for _ in range(4):
             look = _look(model, scene, points, width)[kind]
             width = float(np.clip(look.seen, 0.6 * ladder[0], 1.5 * ladder[-1]))
-            if abs(np.log(width / look.tried)) < 0.2:
+            if abs(np.log(width / look.tried)) < 0.1:
                 break
         scales[kind] = Scale(width, looks)
     return scales

@@ -42,11 +42,16 @@ class Scene:
         return [placed for _, placed in self._cuts(pixel)]
 
     def _cuts(self, pixel: float) -> Iterator[tuple[int, Placement]]:
-        """A block has a part of its image's grid, from a whole stride on, so the network sees the same."""
+        """A block has whole strides of its image's grid, so the network sees the same."""
         sides = zip(self.whole or self.shape, self.spacing, self.corner, self.shape, strict=True)
         for old, step, start, length in sides:
-            new = 1 if old == 1 else max(round(old * step / pixel), 1)
+            exact = old * step / pixel
+            # The network sees cells at a border best if no padding follows, which is worth a little stretch.
+            unit = STRIDE if exact > 3.5 * STRIDE else 1
+            new = 1 if old == 1 else max(round(exact / unit) * unit, 1)
             stop = max((start + length) * new // old, 1)
+            if STRIDE < stop < new:
+                stop -= stop % STRIDE
             first = min(-(-start * new // (old * STRIDE)), (stop - 1) // STRIDE) * STRIDE
             yield stop - first, (old / new, first * old / new - start)
 

@@ -19,6 +19,8 @@ class Microscope:
     blur: float = 0.7
     axial_blur: float = 1.5
     haze: float = 0.2  # out-of-focus light
+    veil: float = 0.0  # light scattered over several cells
+    scattering: float = 0.0  # share of light that is blurred further, in the murkiest parts
     fading: float = 1.6  # how many times dimmer the last slice is than the first
     shading: float = 0.1
     background: float = 0.03
@@ -32,17 +34,20 @@ class Microscope:
         pixel = max(1, sometimes(0.25, 1, width / 4.5, rng) if width > 4.5 else 1)
         blur = rng.uniform(0.35, 0.55 + width / 25)
         haze, background = sometimes(0.75, 0, 1.1, rng) ** 2, sometimes(0.8, 0, 0.7, rng) ** 2
+        veil, exposure = sometimes(0.3, 0, 1.6, rng) ** 2, rng.choice([1, 12], p=[0.8, 0.2])
         return cls(
             pixel=pixel,
             z_step=max(pixel, sometimes(0.7, 0, width / 3.2, rng)),
             blur=blur,
             axial_blur=min(blur * rng.uniform(1, 4.5), max(width / 5.5, blur)),
             haze=haze,
+            veil=veil,
+            scattering=sometimes(0.3, 0.3, 0.9, rng),
             fading=1 + sometimes(0.5, 0, 2, rng) ** 2,
             shading=rng.uniform(0, 0.45),
             background=background,
-            photons=log_uniform(4, 900, rng) * pixel * (1 + haze + 4 * background),
-            read_noise=sometimes(0.6, 0, 0.28, rng) ** 2,
+            photons=log_uniform(6, 1200, rng) * exposure * pixel * (1 + haze + 2 * veil + 4 * background),
+            read_noise=sometimes(0.6, 0, 0.28, rng) ** 2 / (exposure + veil),
             flicker=sometimes(0.15, 0, 0.2, rng),
         )
 
@@ -57,10 +62,17 @@ def photograph(dye: np.ndarray, microscope: Microscope, rng: Generator) -> np.nd
     shape = microscope.grid(dye.shape)
     lateral = np.hypot(microscope.blur, 0.35 * (microscope.pixel - 1))
     light = resample(dye, shape, (microscope.axial_blur, lateral, lateral))
+    if microscope.scattering:
+        blurred = resample(dye, shape, (1.7 * microscope.axial_blur + 0.5, 2 * lateral, 2 * lateral))
+        murk = texture(shape, max(shape) / 4, 1, rng) * np.linspace(0.3, 2, shape[0])[:, None, None]
+        light += (blurred - light) * (microscope.scattering * murk / (0.5 + murk)).astype(np.float32)
+    coarse = resample(dye, [side // 3 + 1 for side in dye.shape])
     if microscope.haze:
         spread = rng.uniform(0.7, 3)
-        coarse = resample(dye, [side // 3 + 1 for side in dye.shape])
         light += np.float32(microscope.haze) * resample(coarse, shape, (2.2 * spread, spread, spread))
+    if microscope.veil:
+        strength = texture(shape, max(shape) / 5, 0.5, rng) * np.float32(microscope.veil)
+        light += strength * resample(coarse, shape, (rng.uniform(2, 6),) * 3)
     light /= max(np.percentile(light[::2, ::2, ::2], 99), light.max() / 4, 1e-3)
     per_slice = microscope.fading ** -np.linspace(0, 1, shape[0]) * np.exp(
         rng.normal(0, microscope.flicker, shape[0])

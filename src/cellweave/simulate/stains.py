@@ -24,12 +24,14 @@ class Stains:
     leak: float = 0.04  # nuclear dye in the cytoplasm
     broken: float = 0.3  # unevenness along a membrane
     flat_walls: float = 1.0  # brightness of membranes that face the objective
+    faint_walls: float = 0.0  # share of membranes that are far dimmer, as after a division
     outer_wall: float = 1.0  # brightness of membranes that face empty space
     inner_glow: float = 0.06  # membrane dye in the cytoplasm
     vesicles: float = 0.3
     crosstalk: float = 0.0  # nuclei seen in the membrane channel
     unmarked: float = 0.0  # share of cells that lack the membrane and cytoplasm markers
     debris: float = 0.0
+    fragments: float = 0.0  # bright crumbs of chromatin, such as polar bodies, per nucleus
 
     @classmethod
     def random(cls, rng: Generator) -> Self:
@@ -42,12 +44,14 @@ class Stains:
             leak=sometimes(0.6, 0, 0.55, rng) ** 2,
             broken=rng.uniform(0.05, 0.75),
             flat_walls=1 - sometimes(0.5, 0, 0.75, rng),
+            faint_walls=sometimes(0.35, 0.05, 0.3, rng),
             outer_wall=log_uniform(0.35, 2.5, rng),
             inner_glow=sometimes(0.8, 0, 0.6, rng) ** 2,
             vesicles=sometimes(0.5, 0.1, 1.5, rng),
-            crosstalk=sometimes(0.2, 0.05, 0.7, rng),
+            crosstalk=sometimes(0.25, 0.2, 1, rng) ** 2,
             unmarked=sometimes(0.1, 0.2, 0.8, rng),
             debris=sometimes(0.3, 0.3, 3, rng),
+            fragments=sometimes(0.35, 0.03, 0.3, rng),
         )
 
 
@@ -72,6 +76,8 @@ def stain_nuclei(
         dye[smooth_noise(shape, max(width / 12, 0.8), rng) > rng.uniform(1.2, 2.2)] *= 1 + stains.speckles
     if stains.leak:
         dye += (cells > 0) * texture(shape, width / rng.uniform(2, 8), 0.35, rng) * np.float32(stains.leak)
+    if stains.fragments:
+        _add_fragments(dye, cells, nuclei, width, stains.fragments, rng)
     return dye + _specks(shape, 3.5, stains.debris, rng)
 
 
@@ -84,6 +90,8 @@ def stain_cells(
     own = _levels(cells, stains.spread, rng) * marked
     own[0] = max(2 * stains.outer_wall - 1, -0.3) * (not stains.unmarked)
     per_wall = np.exp(rng.normal(0, stains.spread * 0.7, 1024)).astype(np.float32)
+    if stains.faint_walls:
+        per_wall[rng.random(len(per_wall)) < stains.faint_walls] *= rng.uniform(0.2, 0.5)
     walls = _walls(cells, own, per_wall, stains.flat_walls)
     if rng.random() < 0.25:
         walls = 1.5 * resample(walls, shape, (rng.uniform(0.5, 0.5 + width / 30),) * 3)
@@ -94,11 +102,26 @@ def stain_cells(
     membrane += _specks(shape, rng.uniform(2.2, 3.2), stains.vesicles, rng) * (cells > 0)
     if stains.crosstalk:
         seen = rng.random(len(own)) < rng.uniform(0.2, 1.3)
-        membrane += (_levels(cells, 0.5, rng) * seen)[nuclei] * np.float32(stains.crosstalk)
+        membrane += (_levels(cells, 0.7, rng) * seen)[nuclei] * np.float32(stains.crosstalk)
     seam = 1 - np.minimum(walls * np.float32(rng.uniform(0.3, 1.5)), 0.95)
     cytoplasm = (_levels(cells, stains.spread + 0.1, rng) * marked)[cells] * body * seam
     debris = _specks(shape, 3.6, stains.debris, rng)
     return membrane + debris, cytoplasm + debris
+
+
+def _add_fragments(
+    dye: np.ndarray, cells: np.ndarray, nuclei: np.ndarray, width: float, per_nucleus: float, rng: Generator
+) -> None:
+    """Light small balls in the cytoplasm. They are no nuclei, and have no label."""
+    places = np.argwhere((cells > 0) & (nuclei == 0))
+    count = min(rng.poisson(per_nucleus * len(np.unique(nuclei))), len(places))
+    for centre in rng.choice(places, count):
+        radius = max(width * rng.uniform(0.08, 0.2), 1)
+        box = tuple(slice(max(at - int(radius), 0), at + int(radius) + 1) for at in centre)
+        offsets = np.indices(dye[box].shape).T + [span.start for span in box] - centre
+        distance = np.linalg.norm(offsets, axis=-1).T
+        ball = (distance <= radius) & (nuclei[box] == 0)
+        dye[box][ball] = log_uniform(0.7, 5, rng)
 
 
 def _levels(cells: np.ndarray, spread: float, rng: Generator) -> np.ndarray:
