@@ -1,5 +1,6 @@
 """How much memory a run may use."""
 
+import os
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -41,7 +42,7 @@ def _container_limits() -> list[int]:
     """The limits of this process's control group and of those above it, which Docker and Slurm set."""
     limits, root = [], Path("/sys/fs/cgroup")
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
+        for line in os.fsdecode(Path("/proc/self/cgroup").read_bytes()).splitlines():
             group = PurePosixPath(line.split(":", 2)[2].lstrip("/"))
             for folder in (group, *group.parents):
                 for path in (

@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 import tifffile
@@ -70,3 +72,13 @@ def test_rois_that_imagej_saved(shared, tmp_path):
     assert not frame[(roi.top + roi.bottom) // 2, (roi.left + roi.right) // 2]
     with pytest.raises(InputError, match="not an area"):
         saved("polyline")
+
+
+def test_rois_that_were_renamed_and_zipped_on_a_mac(tmp_path):
+    roi = ImagejRoi.frompoints([[1, 1], [4, 1], [4, 3], [1, 3]], name="0002-0002")
+    with zipfile.ZipFile(tmp_path / "Archive.ZIP", "w") as archive:
+        archive.writestr("Zoë/", b"")
+        archive.writestr("Zoë/cell 1_XY.roi", roi.tobytes())
+        archive.writestr("__MACOSX/Zoë/._cell 1_XY.roi", b"\0\5\x16\7")
+    [drawing] = read_drawings(tmp_path / "Archive.ZIP")
+    assert (drawing.stack, drawing.view, drawing.fill((5, 5)).sum()) == ("cell 1", "xy", 6)

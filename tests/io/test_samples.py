@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from cellweave import InputError
-from cellweave.io.samples import Names, read_samples
+from cellweave.io.samples import Names, file_name, read_samples
 
 CLEAN = "file,group,voxel_z,voxel_xy,nucleus\nSC/a.tif,Gél,0.71,0.24,1\nNF/a.ome.tif,NF+OS,2,0.5,DAPI\n"
 GERMAN = CLEAN.replace(",", ";").replace("0.", "0,")
@@ -36,6 +36,16 @@ def test_sheets_as_people_save_them(tmp_path, kind):
     assert read(tmp_path, SHEETS[kind]) == read(tmp_path, CLEAN)
 
 
+def test_accents_find_a_file_in_either_form(tmp_path):
+    (tmp_path / "Ge\u0301l.tif").touch()
+    assert read(tmp_path, "file\nG\u00e9l.tif\n")[0].path.is_file()
+
+
+def test_file_names_suit_windows():
+    names = ["con", "AUX.1", "control", "a/b:c", "day 1."]
+    assert list(map(file_name, names)) == ["con_", "AUX_.1", "control", "a__b_c", "day 1_"]
+
+
 def test_a_workbook_with_a_cover_page(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Scaffold study"])
@@ -59,6 +69,7 @@ def test_a_workbook_with_a_cover_page(tmp_path):
         ("file,group\n", "lists no images"),
         ("file,group\na.tif,SC\nb.tif,\n", "line 3, has no group"),
         ("file,group\na.tif,SC\nA.TIF,NF\n", "Two images are called"),
+        ('file,note\na.tif,"faint\nb.tif,\n', "line 2, opens a quote"),
         ("file,path\na.tif,b.tif\n", "both mean file"),
         ("file,voxel_size\na.tif,1,0.5,0.5\n", "line 2, has more cells"),
         ("file,voxel_size\na.tif,0.5\n", "line 2: '0.5' is not a voxel size"),

@@ -8,6 +8,7 @@ from filelock import FileLock
 
 import cellweave
 from cellweave import InputError
+from cellweave.io.batches import read_options
 from cellweave.io.tiff import write_ome_tiff
 
 OPTIONS = {"nucleus": 0, "diameter": 10, "workers": 1}
@@ -75,6 +76,24 @@ def test_a_pattern_and_a_toml_file_in_two_processes_match_single_runs(cli, tmp_p
     assert "ko/=&lt;b&gt;&amp;#" in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_settings_as_editors_save_them(tmp_path, encoding):
+    (tmp_path / "a.toml").write_bytes('# in µm\r\n\r\nDIAMETER = 7.5\r\nnucleus = "Hé"'.encode(encoding))
+    assert read_options(tmp_path / "a.toml") == {"diameter": 7.5, "nucleus": "Hé"}
+
+
+def test_a_batch_passes_options_to_another_model_and_is_not_taken_for_a_result(cli, tmp_path, monkeypatch):
+    (tmp_path / "over.py").write_text("def cut(plane, level):\n    return (plane > level).astype('int64')")
+    monkeypatch.syspath_prepend(tmp_path)
+    out, options = tmp_path / "out", ("--model", "over:cut", "--model-option", "level=0.5", "--diameter", 10)
+    assert cli("batch", save(tmp_path / "con.tif"), "--nucleus", 0, "--out", out, *options).exit_code == 0
+    result = cellweave.read_result(out / "results/con_")
+    assert (len(result.table), result.run["settings"]["model_options"]) == (4, {"level": 0.5})
+    for command in (["review"], ["export", "--to", "obj"], ["info"]):
+        assert f"is a batch. Give one of its results, such as {result.folder}" in cli(*command, out).stderr
+    assert "is a result, not an image" in cli("info", result.folder).stderr
+
+
 def test_a_batch_runs_on_a_client(tmp_path):
     paths = [save(tmp_path / f"{count}.tif", count) for count in (2, 3)]
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -112,6 +131,9 @@ def test_other_settings_need_overwrite_and_then_reuse_nothing(tmp_path):
     ("source", "toml", "cure"),
     [
         ("a.tif", "nucleus = DAPI", "not TOML"),
+        ("a.tif", "nucleus = 0\ndiameter = 7,5", "diameter = 7.5"),
+        ("a.tif", "nucleus = 0\nNucleus = 1", "sets nucleus twice"),
+        ("a.tif", "nucleus = 0\nmethod = 2", "in quotes"),
         ("a.tif", "nucleos = 0", "Did you mean 'nucleus'"),
         ("a.tif", 'nucleus = 0\ndiameter = "10"', "without quotes"),
         ("a.tif", 'nucleus = "DAPI"', "0 (ch0)"),

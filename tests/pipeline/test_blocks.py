@@ -319,7 +319,7 @@ def test_a_run_goes_on_after_ctrl_c_a_kill_and_a_full_disk(cli, image, blockwise
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
-@pytest.mark.parametrize("change", ["nothing", "input", "setting"])
+@pytest.mark.parametrize("change", ["nothing", "input", "setting", "version"])
 def test_only_unchanged_work_is_reused(cli, tmp_path, monkeypatch, change):
     truth = voronoi((16, 40, 40), 20)
     write_ome_tiff(tmp_path / "xy.tif", truth, "ZYX", SIZE)
@@ -341,6 +341,8 @@ def test_only_unchanged_work_is_reused(cli, tmp_path, monkeypatch, change):
         status = (tmp_path / "xy.tif").stat()
         write_ome_tiff(tmp_path / "xy.tif", truth[:, ::-1], "ZYX", SIZE)
         os.utime(tmp_path / "xy.tif", ns=(status.st_atime_ns, status.st_mtime_ns))
+    if change == "version":
+        monkeypatch.setattr("cellweave.io.scratch.version", lambda name: "99")
     run = cli(*command, *(["--xz", tmp_path / "xy.tif"] * (change == "setting")))
     assert run.exit_code == 0
     assert ("done already" in run.stderr) == (change == "nothing")

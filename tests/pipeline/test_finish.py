@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import tifffile
 
-from cellweave import InputError, measure, open_image, read_result
+from cellweave import InputError, measure, open_image, read_result, score
 from cellweave.io.results import check_output, open_input
 from cellweave.io.tables import write_table
 from cellweave.io.tiff import write_ome_tiff
@@ -158,6 +158,32 @@ def test_measuring_a_result_adds_intensities_and_keeps_confidence(mosaic, image,
     table = measure(out, image).table
     assert table["confidence"].equals(first.table["confidence"])
     assert np.allclose(table["cell_mean_<b>"], 30 + 5000 * table["label"], rtol=0.01)
+
+
+def test_measuring_a_result_keeps_its_roles_and_flags(mosaic, image, out, tmp_path):
+    found = Found(mosaic.cells, mosaic.nuclei, {"several_nuclei": np.arange(12) == 4})
+    roles = {"nucleus": ["=A1"], "membrane": ["<b>"]}
+    finish(found, command="segment", stack=open_image(image), settings=roles, out=out)
+    again = measure(out, out=tmp_path / "again")
+    assert again.run["settings"].items() > roles.items()
+    assert again.table.query("several_nuclei")["label"].tolist() == [5]
+    assert score(again.folder)["channels"] == roles
+
+
+@pytest.mark.parametrize("memory", [None, "0.8GB"])
+def test_measure_pairs_nuclei_as_segment_does(memory, out, monkeypatch):
+    monkeypatch.setattr("cellweave.pipeline.measure.labels_need", lambda stack: 1e9 * bool(memory))
+    monkeypatch.setattr("cellweave.lazy.TILE_VOXELS", 1)
+    cells, nuclei = np.zeros((2, 20, 2, 40), np.uint32)
+    cells[..., :10], cells[..., 10:20], cells[..., 20:30] = 7, 9, 10**9
+    nuclei[..., 6:11], nuclei[..., 22:24], nuclei[..., 26:28], nuclei[..., 34:38] = 500, 2, 3, 4
+    result = measure(cells, nuclei=nuclei, voxel_size=(1, 1, 1), memory=memory, out=out)
+    assert np.array_equal(result.cells, cells)
+    assert np.array_equal(result.nuclei, cells * (nuclei > 0) * (cells != 9))
+    flags = result.table[["no_nucleus", "several_nuclei"]].to_numpy().tolist()
+    assert flags == [[False, False], [True, False], [False, True]]
+    assert result.run["removed"] == {"nuclei: in no cell": 1}
+    assert result.run["details"] == [{"nuclei_trimmed_to_their_cell": 1}]
 
 
 def test_measure_refuses_before_it_writes(mosaic, image, out):

@@ -10,6 +10,7 @@ from scipy.ndimage import binary_erosion
 
 import cellweave
 from cellweave.io.tiff import write_ome_tiff
+from cellweave.labels.interior import interior
 from cellweave.quality.reference import accuracy
 from cellweave.simulate import faults
 from cellweave.simulate.optics import Microscope
@@ -190,3 +191,14 @@ def test_bad_input_gets_its_cure(cli, data, tmp_path, command, message):
     run = cli(*(names.get(word, word) for word in command.split()))
     assert run.exit_code == 2 and message in run.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_imported_masks_that_do_not_match_are_scored_with_counts(mosaic):
+    nuclei = mosaic.nuclei * (interior(mosaic.cells, range(3)) > 1)
+    nuclei[tuple(np.argwhere(mosaic.cells == 2)[0])] = 13
+    nuclei[tuple(np.argwhere(mosaic.cells == 4)[: (nuclei == 3).sum() // 4].T)] = 3
+    image = cellweave.open_image(mosaic.image, axes="CZYX", voxel_size=mosaic.voxel_size)
+    scores = cellweave.score(image, mosaic.cells, nuclei, nucleus=0, cytoplasm=1)
+    assert 0 < scores["quality"] <= 1
+    assert scores["published"]["score"] > 0
+    assert "dropped 1 cells and 1 nuclei, and trimmed 1" in scores["published"]["notes"][0]

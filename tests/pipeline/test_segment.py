@@ -83,7 +83,9 @@ def test_the_command_line_gives_the_same_labels_for_any_axes_and_workers(
     assert np.array_equal(tifffile.imread(out / "cells.ome.tif"), result.cells)
     assert np.array_equal(tifffile.imread(out / "nuclei.ome.tif"), result.nuclei)
     assert np.allclose(pd.read_csv(out / "cells.csv")["confidence"], result.table["confidence"], atol=1e-4)
-    settings = json.loads((out / "run.json").read_text())["settings"]
+    record = json.loads((out / "run.json").read_text())
+    assert record["details"] == result.run["details"]  # with the quality
+    settings = record["settings"]
     assert (settings["nucleus"], settings["device"]) == (["DAPI"], "cpu")
     assert "found from the image" in (out / "report.html").read_text()
 
@@ -187,7 +189,8 @@ def test_bad_options_get_one_message_and_write_nothing(cli, tmp_path, image, arg
     assert [path.name for path in tmp_path.iterdir()] == ["image.ome.tif"]
 
 
-def test_the_demo_is_accurate_and_keeps_its_image(cli, tmp_path):
+def test_the_demo_is_accurate_offline_and_keeps_its_image(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("The demo used the network."))
     run = cli("demo", "--out", tmp_path / "demo")
     scores = [float(line.split()[2].rstrip(",")) for line in run.stdout.splitlines() if "AP50" in line]
     assert len(scores) == 2

@@ -17,10 +17,10 @@ import numpy as np
 from filelock import FileLock
 
 from cellweave.correction.history import Edit, Entry, History, Judgement, Sample, Step
-from cellweave.errors import InputError, check_format
+from cellweave.errors import InputError, check_format, reading_stored
 from cellweave.io.records import sealed, unsealed
 
-FILE, LOCK = "edits.jsonl", "edits.lock"
+FILE, LOCK, COUNT = "edits.jsonl", "edits.lock", "edits.count"
 FORMAT = 1
 _TORN = re.compile(rb'((?!"checksum": "\w{8}"\})[ -~])*\0*')  # the start of one record, then unwritten space
 
@@ -32,7 +32,16 @@ class EditLog:
         self.path, self.history = folder / FILE, History()
         self._header = {"format": FORMAT, "result": [run["finished"], run["objects"]]}
         self._length, self._ended, self._reading = 0, True, threading.Lock()
+        # Without the count, a log that lost its end would pass for the log of an earlier time.
+        count = folder / COUNT
+        with reading_stored(count):
+            saved = int(count.read_bytes() or 0) if count.exists() and self.path.exists() else 0
         self.catch_up()
+        if self.history.revision < saved:
+            raise InputError(
+                f"{self.path} holds {self.history.revision:,} of the {saved:,} entries that were saved. "
+                f"Restore it, or delete {COUNT} to go on with those."
+            )
 
     def catch_up(self) -> None:
         """Take in the lines that were added since the last call."""
@@ -51,7 +60,7 @@ class EditLog:
                         return  # cut off by a crash, and so never shown as saved
                     raise InputError(
                         f"Line {self.history.revision + 1 + (self._length > 0)} of {self.path} is damaged. "
-                        "Restore the file, or delete the lines from there on."
+                        f"Restore the file, or delete {COUNT} and the lines from there on."
                     ) from error
                 self._ended = line.endswith(b"\n")
                 self._length += len(line)
@@ -73,6 +82,7 @@ class EditLog:
             file.flush()
             os.fsync(file.fileno())
         self.catch_up()
+        self.path.with_name(COUNT).write_bytes(b"%d\n" % self.history.revision)
 
     def _take(self, record: dict[str, Any]) -> None:
         if self._length:

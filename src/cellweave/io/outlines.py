@@ -1,6 +1,7 @@
 """Outlines that people drew on projections: ImageJ ROIs and mask images, named STACK_VIEW."""
 
 import re
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 
 from cellweave.errors import InputError, reading
 from cellweave.io.images import open_image
+from cellweave.io.output import is_litter
 
 _SUFFIXES = (".roi", ".zip", ".tif", ".tiff", ".png")
 _NAME = re.compile(r"(?:mask of )?(.+)[ _.-](xy|xz|yz)(?:[ _.-].*)?", re.IGNORECASE)
@@ -85,10 +87,21 @@ def _read_rois(path: Path) -> list[ImagejRoi]:
         with tifffile.TiffFile(path) as tif:
             if not {"ROI", "Overlays"} & set(tif.imagej_metadata or ()):
                 return []
-    elif path.suffix.lower() not in (".roi", ".zip"):
+    elif path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if not is_litter(Path(name).name)]
+            return [_named_roi(archive.read(name), name) for name in names if name.lower().endswith(".roi")]
+    elif path.suffix.lower() != ".roi":
         return []
     rois = roifile.roiread(path)
     return rois if isinstance(rois, list) else [rois]
+
+
+def _named_roi(data: bytes, entry: str) -> ImagejRoi:
+    """ImageJ calls a ROI in a set by its file name, whatever name it holds."""
+    roi = ImagejRoi.frombytes(data)
+    roi.name = Path(entry).stem if _NAME.fullmatch(Path(entry).stem) else roi.name
+    return roi
 
 
 def _fill_rois(rois: Sequence[ImagejRoi], place: object, shape: tuple[int, ...]) -> np.ndarray:

@@ -22,4 +22,6 @@ def open_png(path: Path, scene: Scene) -> Source:
 
 def _read(path: Path, key: Region) -> np.ndarray:
     with Image.open(path) as image:
+        image.verify()  # decoding skips the checksums
+    with Image.open(path) as image:
         return np.asarray(image)[key]

@@ -13,7 +13,7 @@ import pandas as pd
 from cellweave.correction.applying import corrected_stack, corrected_tables
 from cellweave.correction.history import History
 from cellweave.errors import InputError, reading_stored
-from cellweave.io.edits import LOCK, EditLog
+from cellweave.io.edits import COUNT, LOCK, EditLog
 from cellweave.io.formats import refuse_batch
 from cellweave.io.images import ImageLike, open_image, open_labels, read_labels
 from cellweave.io.output import check_folder, is_litter, whole_folder
@@ -212,4 +212,4 @@ def _read_volumes(stack: Stack) -> Labels:
 
 def _result_files(folder: Path) -> list[str]:
     files = recorded_files(folder / "run.json", FORMAT)
-    return files and [*files, LOCK]
+    return files and [*files, LOCK, COUNT]

@@ -15,7 +15,6 @@ from cellweave.io.folders import natural_key
 from cellweave.io.formats import SUFFIXES, image_files, is_zarr
 from cellweave.io.sheets import Row, read_sheet
 from cellweave.io.units import parse_voxel_size
-from cellweave.progress import say
 from cellweave.stack import UNKNOWN_SIZE
 
 UNGROUPED = "all"
@@ -162,8 +161,6 @@ def _from_sheet(source: Path, stains: Sequence[str]) -> Iterator[Sample]:
             raise InputError(
                 f"{source} has a column {header!r}. Give sizes in µm, as voxel_z, voxel_y and voxel_x."
             )
-    if sheet.others:
-        say(f"Columns of {source.name} that are not used: {', '.join(sheet.others)}")
     folder = Path(os.path.abspath(source.parent))  # noqa: PTH100 (links stay as the user named them)
     groups: dict[str, str] = {}
     for row in sheet.rows:
@@ -204,7 +201,7 @@ def _voxel_size(row: Row) -> tuple[float | None, ...] | None:
         z, y, x = (size and float(re.sub(r"[uµμ]m$", "", size).replace(",", ".")) for size in sizes)
         return parse_voxel_size([z, y, x], UNKNOWN_SIZE)  # type: ignore[list-item]
     except ValueError:
-        given = cells.get("voxel_size") or " and ".join(filter(None, sizes))
+        given = cells.get("voxel_size") or "; ".join(filter(None, sizes))
         raise InputError(
             f"{row.place}: {given!r} is not a voxel size. Give z, y and x in µm, such as 0.71; 0.24; 0.24."
         ) from None

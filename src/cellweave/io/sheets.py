@@ -12,11 +12,13 @@ from pathlib import Path
 import charset_normalizer
 
 from cellweave.errors import InputError, reading
+from cellweave.progress import say
 
 Columns = Mapping[str, str]
 """Each column's name, with its other spellings separated by spaces."""
 
 _MOST_BYTES = 50 * 2**20
+_END = "\0END"  # a last row, unless an open quote takes it in
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
     most, grid, at = max(found, key=lambda option: option[0])
     if is_workbook and any(count == most and other is not grid for count, other, _ in found):
         raise InputError(f"{path} has such a table on several worksheets. Put all its rows on one.")
+    if not is_workbook and grid.pop() != [_END]:
+        raise InputError(f'{path}, line {len(grid) + 1}, opens a quote (") that never ends. Remove it.')
     header = [spellings.get(_plain(cell)) for cell in grid[at]]
     for name in filter(None, header):
         twins = [cell for cell, other in zip(grid[at], header, strict=True) if other == name]
@@ -75,6 +79,8 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
         if filled and cells != grid[at]:
             rows.append(Row(f"{path}, line {line}", filled))
     others = [cell for cell, name in zip(grid[at], header, strict=True) if cell and not name]
+    if others:
+        say(f"Columns of {path.name} that are not used: {', '.join(others)}")
     return Sheet(rows, [name for name in header if name], others)
 
 
@@ -90,7 +96,9 @@ def _splits(path: Path) -> Iterator[list[list[str]]]:
     """Yield a text file's rows of cells under each separator."""
     text = decode(path, "Save it as CSV UTF-8, or as xlsx.")
     for separator in ",;\t|":
-        lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        lines = csv.reader(
+            io.StringIO(f"{text}\n{_END}", newline=""), delimiter=separator, skipinitialspace=True
+        )
         yield [list(map(_text, row)) for row in lines]
 
 

@@ -92,6 +92,12 @@ def _check_claims(path: Path, tif: tifffile.TiffFile) -> None:
     if not tif.pages:
         raise damaged(path, "it has no first plane")
     page = tif.pages.first
+    if (
+        page.description.startswith(("<?xml", "<OME"))
+        and "<OME" in page.description
+        and "OME>" not in page.description
+    ):
+        raise damaged(path, "its OME header has no end")  # tifffile would go on without it
     check_size(path, ((tif.imagej_metadata or {}).get("images", 1), *page.shape), 1, _room(tif, page))
     for pixels in _ome_pixels(tif):
         shape = [int(pixels.attrib[f"Size{axis}"]) for axis in "TCZYX"]
@@ -105,6 +111,8 @@ def _room(tif: tifffile.TiffFile, page: tifffile.TiffPage) -> float:
 
 def _describe(path: Path, tif: tifffile.TiffFile, scene: Scene, options: dict[str, Any]) -> Source:
     number, scenes = choose_scene(path, [s.name or f"image {i}" for i, s in enumerate(tif.series)], scene)
+    if any(not other.shape or 0 in other.shape for other in tif.series):
+        raise damaged(path, "it has a plane without pixels")
     series = tif.series[number]
     _check_complete(path, series)
     if not series.is_multifile:
@@ -128,12 +136,19 @@ def _check_complete(path: Path, series: tifffile.TiffPageSeries) -> None:
         assert series.parent is not None
         whole = series.dataoffset + series.nbytes <= series.parent.filehandle.size
     else:
-        whole = all(
-            page is not None and page.dataoffsets[-1] + page.databytecounts[-1] <= page.parent.filehandle.size
-            for page in series
-        )
+        whole = all(page is not None and _is_whole(page) for page in series)
     if not whole:
         raise damaged(path, "some of its planes are missing")
+
+
+def _is_whole(page: tifffile.TiffPage | tifffile.TiffFrame) -> bool:
+    """tifffile fills in a piece that has no place or no length. Only a tile may be left out on purpose."""
+    pieces = list(zip(page.dataoffsets, page.databytecounts, strict=False))
+    return len(pieces) >= math.prod(page.keyframe.chunked) and all(
+        0 < offset < offset + count <= page.parent.filehandle.size
+        or (page.keyframe.is_tiled and offset == count == 0)
+        for offset, count in pieces
+    )
 
 
 def _ome_metadata(pixels: ElementTree.Element) -> tuple[VoxelSize, tuple[str, ...]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -45,6 +46,12 @@ def open_czi(path: Path, scene: Scene) -> Source:
         last = _segment(czi, max(czi.subblock_directory, key=lambda entry: entry.file_position))
         if last.data_offset + last.data_size > path.stat().st_size:
             raise damaged(path, "some of its planes are missing")
+        starts = np.array([tile.start[:3] for tile in tiles])
+        planes = {(tile.scene, *tile.start[:3]) for tile in tiles}
+        # A plane may be absent on purpose, or because its entry is damaged.
+        if len(planes) < len({tile.scene for tile in tiles}) * np.prod(np.ptp(starts, axis=0) + 1.0):
+            for entry in czi.subblock_directory:
+                _segment(czi, entry)
         metadata = ElementTree.fromstring(czi.metadata())
     places = sorted({tile.scene for tile in tiles})
     number, scenes = choose_scene(path, [_scene_name(place, places, metadata) for place in places], scene)
@@ -95,7 +102,12 @@ def _scene_name(place: tuple[tuple[str, int], ...], places: list[Any], metadata:
 
 
 def _segment(czi: Any, entry: Any) -> Any:
-    return entry.data_segment() if _OLD else entry.read_segment_data(czi)
+    """Return a subblock, having checked the directory against the copy of its entry that it holds."""
+    segment = entry.data_segment() if _OLD else entry.read_segment_data(czi)
+    fields = attrgetter("start", "shape", "stored_shape", "pixel_type", "compression")
+    if fields(segment.directory_entry) != fields(entry):
+        raise ValueError("its directory does not match its planes")
+    return segment
 
 
 def _decode(czi: Any, tile: _Tile) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Measuring labels that were made anywhere."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cellweave.errors import InputError
+from cellweave.composition.pairing import choose_cells
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_image, open_labels, read_labels
 from cellweave.io.results import (
@@ -19,16 +20,20 @@ from cellweave.io.results import (
     result_labels,
     result_tables,
 )
+from cellweave.labels.pairs import add_up_pairs, overlaps
 from cellweave.lazy import Lazy, tiles
 from cellweave.memory import Memory
+from cellweave.pipeline.assemble import FLAGS
 from cellweave.pipeline.finish import Found, finish, time_points
+from cellweave.pipeline.judging import channel_names, check_grid
 from cellweave.pipeline.large import labels_need
 from cellweave.pipeline.pool import Scheduler
 from cellweave.pipeline.resources import Resources
+from cellweave.pipeline.roles import recorded_roles
 from cellweave.progress import say
 from cellweave.report.review import review_sections
 from cellweave.result import Result
-from cellweave.stack import Stack
+from cellweave.stack import Region, Stack
 
 
 def measure(
@@ -54,7 +59,7 @@ def measure(
     image : path or array, optional
         Gives the intensities. `axes` and `scene` say how to read it.
     nuclei : path or array, optional
-        Labels or a mask. The part of a cell that is not 0 here is its nucleus.
+        Labels, each of which goes to the cell that holds most of it, as in `segment`. Or a mask.
     voxel_size : (z, y, x), optional
         In micrometres. By default the image's, or else the labels'.
     out : path, optional
@@ -64,11 +69,13 @@ def measure(
     """
     inputs = [labels, image, nuclei]
     stack = None if image is None else open_image(image, axes=axes, scene=scene)
-    given, earlier, reviewed = {"cells": labels}, None, []
+    given, earlier, reviewed, roles = {"cells": labels}, None, [], {}
     if is_result(labels):
         given, earlier = dict(result_labels(Path(labels))), result_tables(Path(labels))[0]
         reviewed = review_sections(read_history(Path(labels)), next(iter(given)))
-        stack = stack or open_input(read_run(Path(labels)))
+        run = read_run(Path(labels))
+        stack = stack or open_input(run)
+        roles = recorded_roles(run, stack) if stack else {}
     if nuclei is not None:
         given["nuclei"] = nuclei
     volumes = {name: open_labels(source) for name, source in given.items()}
@@ -77,11 +84,7 @@ def measure(
         objects = open_image(objects, voxel_size=known)
     for opened in filter(None, [*volumes.values(), stack]):
         say(opened.describe())
-        if (opened.n_times, *opened.shape) != (objects.n_times, *objects.shape):
-            raise InputError(
-                f"{opened.source.name} is {_grid(opened)}, but the labels are {_grid(objects)}. "
-                "Give them on the same grid, or correct the image's axes with --axes."
-            )
+        check_grid(opened, objects)
     _ = objects.spacing  # asks for a missing voxel size
     check_output(out, overwrite=overwrite, inputs=[*inputs, stack])
     resources = Resources(list(filter(None, [*volumes.values(), stack])), out, memory, scheduler=scheduler)
@@ -89,26 +92,18 @@ def measure(
     def read(at: Stack) -> Found:
         load: Any = read_labels if resources.fits(labels_need(objects)) else lazy_labels
         cells, inner = (load(volumes[n].at(at.time)) if n in volumes else None for n in ("cells", "nuclei"))
-        columns = {} if earlier is None else _confidence(earlier, at.time)
-        sections = [] if at.time else reviewed
-        if cells is None or inner is None:
-            return Found(cells, inner, columns, sections=sections)
-        outside = sum(np.count_nonzero(inner[tile][cells[tile] == 0]) for tile in tiles(cells.shape))
-        named = Lazy(cells.shape, cells.dtype, lambda region: cells[region] * (inner[region] > 0))
-        removed = {"nuclear voxels outside every cell": int(outside)}
-        return Found(
-            cells, named if isinstance(cells, Lazy) else named[:], columns, removed, sections=sections
-        )
+        found = Found(cells, inner, _known(earlier, at.time), sections=[] if at.time else reviewed)
+        return _with_nuclei(found) if cells is not None and nuclei is not None else found
 
+    paths = {name: one.source.path and one.source.path.resolve() for name, one in volumes.items()}
     with resources:
         return finish(
             map(read, time_points(objects)),
             command="measure",
             stack=stack,
             voxel_size=objects.voxel_size,
-            settings={
-                name: opened.source.path and opened.source.path.resolve() for name, opened in volumes.items()
-            },
+            settings=paths | (channel_names(stack, roles) if stack else {}),
+            stains=roles,
             keep_ids=True,
             out=out,
             overwrite=overwrite,
@@ -116,11 +111,41 @@ def measure(
         )
 
 
-def _confidence(table: pd.DataFrame, time: int) -> dict[str, pd.Series]:
+def _known(table: pd.DataFrame | None, time: int) -> dict[str, pd.Series]:
     """What an earlier result knows that labels alone do not tell."""
-    rows = table[table["t"] == time] if "t" in table else table
-    return {name: rows.set_index("label")[name] for name in ("confidence", "review") if name in rows}
+    if table is None:
+        return {}
+    rows = (table[table["t"] == time] if "t" in table else table).set_index("label")
+    flags = [name for name in rows.select_dtypes(bool) if not name.endswith("_border")]
+    return {name: rows[name] for name in ("confidence", *flags, "review") if name in rows}
 
 
-def _grid(stack: Stack) -> str:
-    return " × ".join(map(str, (stack.n_times, *stack.shape))) + " (t, z, y, x)"
+def _with_nuclei(found: Found) -> Found:
+    """Give each nucleus its cell's label, and cut it to that cell. The cells stay as they are."""
+    cells, nuclei = found.cells, found.nuclei
+    parts = np.hstack([overlaps(nuclei[tile], cells[tile]) for tile in tiles(cells.shape)])
+    pairs, shared = add_up_pairs(parts[:2].T, parts[2])
+    nucleus, cell = pairs.T
+    ids, owners, held = choose_cells(nucleus, cell, shared)
+    is_mask = len(ids) == 1
+
+    def read(region: Region) -> np.ndarray:
+        around, inner = cells[region], nuclei[region]
+        inside = inner > 0
+        if not is_mask:
+            inside[inside] = owners[np.searchsorted(ids, inner[inside])] == around[inside]
+        return around * inside
+
+    holders = cell[nucleus > 0] if is_mask else owners
+    counts = pd.Series(holders).value_counts().reindex(np.unique(cell[cell > 0]), fill_value=0)
+    columns = {name: values for name, values in found.columns.items() if name not in FLAGS}
+    columns["no_nucleus"] = counts == 0
+    removed, details = {"nuclear voxels outside every cell": int(shared[cell == 0].sum())}, {}
+    if not is_mask:
+        columns["several_nuclei"] = counts > 1
+        removed = {"nuclei: in no cell": int((owners == 0).sum())}
+        sizes = pd.Series(shared).groupby(nucleus).sum()[ids].to_numpy()
+        details = {"nuclei_trimmed_to_their_cell": int(((held < sizes) & (owners > 0)).sum())}
+    named = Lazy(cells.shape, cells.dtype, read)
+    inner = named if isinstance(cells, Lazy) else named[:]
+    return replace(found, nuclei=inner, columns=columns, removed=removed, details=details)

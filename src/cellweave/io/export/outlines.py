@@ -55,7 +55,7 @@ def _path_steps(ring: np.ndarray) -> np.ndarray:
 
 def write_geojson(path: Path, outlines: Iterable[Outline]) -> None:
     """Write a feature per outline, in pixels, as QuPath writes its detections."""
-    with path.open("w") as file:
+    with path.open("w", encoding="utf-8") as file:
         file.write('{"type":"FeatureCollection","features":[')
         for i, outline in enumerate(outlines):
             closed = [

@@ -1,0 +1,109 @@
+"""What earlier releases stored must open, and what later ones store must be refused.
+
+format-1 holds simulated cells, without the reports. Never change it: add a folder for each new format.
+"""
+
+import json
+import shutil
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cellweave
+from cellweave import InputError
+from cellweave.io.batches import BatchFolder
+from cellweave.io.records import sealed
+from cellweave.io.results import read_history
+from cellweave.io.score_models import read_score_model
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "stored"))
+
+
+def test_a_result_with_its_edits_and_masks():
+    result = cellweave.read_result("result")
+    assert Counter(result.table["review"]) == {"": 24, "split": 2, "accepted": 1, "merged": 1}
+    assert np.count_nonzero(result.cells) == result.table["voxels"].sum() == 18060
+    assert result.voxel_size == (1, 0.5, 0.5)
+    assert read_history(Path("result")).judgements == {0: True}
+    assert cellweave.compose(masks="result").cells.shape == result.cells.shape
+
+
+def test_a_result_in_zarr():
+    result = cellweave.read_result("blocks")
+    assert np.bincount(np.ravel(result.cells))[1:].tolist() == result.table["voxels"].tolist()
+    assert len(result.table) == 29
+
+
+def test_a_study_with_an_outline_and_a_verdict():
+    found = cellweave.study.evaluate("study")
+    assert found.accuracy.iloc[0][["recipe", "dice"]].tolist() == ["auto", pytest.approx(0.994, abs=1e-3)]
+    assert found.success["usable"].tolist() == [1, 1]
+    assert cellweave.study.Study("study").mask("gel/a", "auto").count() == 604
+
+
+def test_a_batch_and_a_score_model():
+    assert BatchFolder(Path("batch")).settings() == {"command": "isolate", "recipe": "A12"}
+    assert cellweave.read_result("batch/results/gel__a").table["voxels"].tolist() == [117]
+    assert np.array_equal(*(read_score_model(name).components for name in ("score-model.json", "tissue")))
+
+
+@pytest.mark.parametrize(
+    ("record", "read"),
+    [
+        ("result/run.json", lambda: cellweave.read_result("result")),
+        ("result/run.json", lambda: cellweave.compose(masks="result")),
+        ("result/edits.jsonl", lambda: cellweave.read_result("result")),
+        ("batch/batch.json", lambda: cellweave.batch("result/cells.ome.tif", out="batch", command="isolate")),
+        ("score-model.json", lambda: read_score_model("score-model.json")),
+    ],
+)
+def test_a_newer_format_is_refused(record, read):
+    Path(record).write_bytes(Path(record).read_bytes().replace(b'"format": 1', b'"format": 2'))
+    with pytest.raises(InputError, match=r"is in format 2, .* Upgrade cellweave"):
+        read()
+
+
+def test_planes_of_a_newer_format_are_refused():
+    record = cellweave.planes("result/cells.ome.tif", nucleus=0, out="planes")
+    Path("planes/planes.json").write_text(json.dumps(sealed(record | {"format": 2})))
+    with pytest.raises(InputError, match="Upgrade cellweave"):
+        cellweave.compose("planes/xy")
+
+
+def test_a_table_that_a_spreadsheet_saved_again_is_refused_with_a_cure_that_works():
+    pd.read_csv("result/cells.csv").round(1).to_csv("result/cells.csv", index=False)
+    with pytest.raises(InputError, match=r"cells\.csv is missing, damaged or was edited.*cellweave measure"):
+        cellweave.export("result", "obj")
+    assert len(cellweave.measure("result/cells.ome.tif").table) == 29
+
+
+def test_a_lost_chunk_is_noticed_but_the_files_that_a_file_manager_adds_are_not():
+    Path("blocks/cells.ome.zarr/0/.DS_Store").write_bytes(b"\0")
+    assert len(cellweave.read_result("blocks").table) == 29
+    Path("blocks/cells.ome.zarr/0/0/0/0/0/0").unlink()
+    with pytest.raises(InputError, match="damaged"):
+        cellweave.read_result("blocks")
+
+
+def test_a_log_that_lost_its_end_is_refused_with_a_cure_that_works():
+    log = Path("result/edits.jsonl")
+    log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:2]))
+    with pytest.raises(InputError, match=r"1 of the 8 entries.*delete edits\.count"):
+        cellweave.read_result("result")
+    Path("result/edits.count").unlink()
+    assert len(cellweave.read_result("result").table) == 30
+
+
+def test_a_changed_row_of_a_study_is_noticed():
+    with closing(sqlite3.connect("study/study.sqlite")) as database, database:
+        database.execute("UPDATE verdicts SET verdict = 'missed'")
+    with pytest.raises(InputError, match=r"damaged or was edited .*verdicts"):
+        cellweave.study.evaluate("study")
