@@ -3,7 +3,7 @@ PYTHON310 = python3.10
 PYTHON311 = python3.11
 PYTHON313 = python3.13
 
-.PHONY: demo test lint docs check-install check-models check-napari
+.PHONY: demo test lint docs check-corruption check-install check-models check-napari
 
 demo: .venv/base
 	$(BIN)/cellweave demo --out cellweave-demo --overwrite
@@ -20,7 +20,10 @@ lint: .venv/test
 docs: .venv/base
 	$(BIN)/typer cellweave.cli utils docs --name cellweave --title Commands --output docs/commands.md
 
-# These install many GB, so CI leaves them out.
+# These take minutes or install many GB, so CI leaves them out.
+check-corruption: .venv/test
+	$(BIN)/python checks/corruption.py
+
 check-install: .venv/test
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 	OLDEST_PYTHON=$(PYTHON311) NEWEST_PYTHON=$(PYTHON313) $(BIN)/pytest checks/test_install.py
