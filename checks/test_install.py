@@ -122,6 +122,12 @@ def test_a_real_stack(installed, user):
     assert int(re.search(r"Found (\d+) cells", said)[1]) == pytest.approx(95, rel=0.15)
 
 
+def test_without_a_home_folder(installed, user):
+    homeless = user | {"env": user["env"] | {"HOME": "/nonexistent"}}
+    code = "from cellweave.labels.pairs import *; print(*overlaps(np.ones(3, int), np.ones(3, int)))"
+    assert run(installed / "python", "-c", code, **homeless) == "[1] [1] [3]\n"
+
+
 def test_a_part_of_the_tests(installed, user):
     set_mode(installed.parent, 0o755)
     add_dependencies(installed.parent, "--extra", "test")
