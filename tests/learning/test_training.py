@@ -7,8 +7,12 @@ import tifffile
 import cellweave
 from cellweave.learning.batches import cut_batch
 from cellweave.learning.simulated import simulated_example
+from cellweave.learning.variants import _zoom
+from cellweave.models.contrast import normalise
+from cellweave.models.finding import find
 from cellweave.models.layout import INPUT_SCALE, MAP_RANGES
 from cellweave.models.model import Model, load_model
+from cellweave.models.scene import Scene
 from cellweave.quality.reference import accuracy
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.specimen import simulate
@@ -75,10 +79,22 @@ def test_adapting_keeps_only_gains_and_saves_the_model_it_used(
     monkeypatch.setattr(adapting, "_LEAST_GAIN", least_gain)
     result = cellweave.segment(specimen.image[1], adapt=True, out=tmp_path / "out", **OPTIONS)
     rounds = json.loads((tmp_path / "out" / "run.json").read_text())["settings"]["adapt"]["rounds"]
-    assert [done["kept"] for done in rounds] == [kept] * adapting.ROUNDS
+    assert [done["kept"] for done in rounds] == ([True] * adapting.ROUNDS if kept else [False])
     saved = tmp_path / "out" / "model.onnx"
     assert (saved.read_bytes() != load_model().data) == kept
     assert np.array_equal(cellweave.segment(specimen.image[1], model=saved, **OPTIONS).cells, result.cells)
+
+
+def test_a_pupil_is_no_surer_than_its_teacher(specimen):
+    scene = Scene({"membrane": normalise(specimen.image[1])}, OPTIONS["voxel_size"])
+    pupil = adapting._sobered(load_model(), scene, {"cells": 10}, np.full(20, 0.6))
+    surest = np.sort(find(pupil, scene, {"cells": 10})["cells"].confidence)[-20:]
+    assert surest.mean() == pytest.approx(0.6, abs=0.01)
+
+
+def test_variants_keep_the_volume_of_their_labels(specimen):
+    zoomed = _zoom(specimen.nuclei, [66, 110, 110]).labels
+    assert np.mean(zoomed > 0) == pytest.approx(np.mean(specimen.nuclei > 0), rel=0.04)
 
 
 def test_labels_that_do_not_fit_are_refused(specimen):

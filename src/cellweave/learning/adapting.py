@@ -1,12 +1,17 @@
 """Self-training: the model learns from the objects of an image that it is surest of."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
-from cellweave.learning.tuning import tune
+from cellweave.learning.saving import with_record
+from cellweave.learning.tuning import Lesson, tune
 from cellweave.models.finding import find
+from cellweave.models.joining import LEAST_CONFIDENCE
 from cellweave.models.model import Model
 from cellweave.models.scale import choose_scales
 from cellweave.models.scene import Scene
@@ -15,10 +20,11 @@ from cellweave.progress import Advance
 from cellweave.quality.score import quality
 
 ROUNDS = 2
-STEPS = 300
-_SURE = 0.6
+STEPS = 400
+_RATE, _SHARE = 3e-4, 0.4  # gentler than with true labels
+_SURE = 0.8
 _FEWEST_SURE = 5
-_LEAST_GAIN = 0.005  # less is within the score's own noise
+_LEAST_GAIN = 0.04  # smaller gains of quality came as often with a loss of accuracy
 
 
 @dataclass(frozen=True)
@@ -36,41 +42,62 @@ def adapt(
 
     `given` holds each kind of object, with its width in µm if the user set it.
     """
-
-    def segment(model: Model) -> tuple[dict[str, float], dict[str, Objects]]:
-        widths = {kind: scale.width for kind, scale in choose_scales(model, scene, given).items()}
-        return widths, find(model, scene, widths)
-
-    widths, found = segment(model)
-    rounds = [Round(_score(scene, found), True)]
-    for number in range(ROUNDS):
-        lessons = [
-            (
-                scene,
-                kind,
-                objects.labels * np.where(sure, 1, -1).astype(np.int32)[objects.labels],
-                widths[kind],
-            )
-            for kind, objects in found.items()
-            if (sure := objects.confidence >= _SURE).sum() >= _FEWEST_SURE
-        ]
-        if not lessons:
-            break
+    lessons, believed = _lessons(model, scene, given)
+    best = _score(model, scene, given)
+    rounds = [Round(best, True)]
+    for number in range(ROUNDS if lessons else 0):
 
         def report(done: float, number: int = number) -> None:
             advance((number + done) / ROUNDS)
 
-        pupil = tune(model, lessons, STEPS, report, seed=number)
-        attempt = segment(pupil)[1]
-        score = _score(scene, attempt)
-        rounds.append(Round(score, score > max(done.quality for done in rounds if done.kept) + _LEAST_GAIN))
-        if rounds[-1].kept:
-            model, found = pupil, attempt
+        pupil = _sobered(tune(model, lessons, STEPS, report, number, _RATE, _SHARE), scene, given, believed)
+        score = _score(pupil, scene, given)
+        rounds.append(Round(score, score > best + _LEAST_GAIN))
+        if not rounds[-1].kept:
+            break
+        model, best, lessons = pupil, score, _lessons(pupil, scene, given)[0] or lessons
     return model, rounds
 
 
-def _score(scene: Scene, found: Mapping[str, Objects]) -> float:
+def _widths(model: Model, scene: Scene, given: Mapping[str, float | None]) -> dict[str, float]:
+    return {kind: scale.width for kind, scale in choose_scales(model, scene, given).items()}
+
+
+def _confidences(found: Mapping[str, Objects]) -> np.ndarray:
+    """Return the confidence of every object, from the highest down."""
+    return -np.sort(-np.concatenate([objects.confidence[1:] for objects in found.values()], dtype=float))
+
+
+def _lessons(
+    model: Model, scene: Scene, given: Mapping[str, float | None]
+) -> tuple[list[Lesson], np.ndarray]:
+    """Return the sure objects as lessons, and the confidences of all that the model would keep."""
+    widths = _widths(model, scene, given)
+    # Even the least likely objects are wanted, so that their places are not taught as background.
+    found = find(model, scene, widths, least=0)
+    lessons = [
+        (scene, kind, objects.labels * np.where(sure, 1, -1).astype(np.int32)[objects.labels], widths[kind])
+        for kind, objects in found.items()
+        if (sure := objects.confidence >= _SURE).sum() >= _FEWEST_SURE
+    ]
+    believed = _confidences(found)
+    return lessons, believed[believed >= LEAST_CONFIDENCE]
+
+
+def _sobered(pupil: Model, scene: Scene, given: Mapping[str, float | None], believed: np.ndarray) -> Model:
+    """Lower the pupil's confidence to its teacher's: agreeing with oneself is no evidence of being right."""
+    found = find(pupil, scene, _widths(pupil, scene, given), least=0)
+    odds = logit(_confidences(found)[: len(believed)].clip(1e-6, 1 - 1e-6))
+    if expit(odds).sum() <= believed.sum():
+        return pupil
+    record = copy.deepcopy(pupil.record)
+    record["judges"]["right"][-1] += brentq(lambda shift: expit(odds + shift).sum() - believed.sum(), -40, 0)
+    return Model(with_record(pupil.data, record), pupil.device, pupil.name)
+
+
+def _score(model: Model, scene: Scene, given: Mapping[str, float | None]) -> float:
     shown = {"cells": scene.channels, "nuclei": {"nucleus": scene.channels.get("nucleus", np.empty(0))}}
+    found = find(model, scene, _widths(model, scene, given))
     return float(
         np.mean(
             [quality(shown[kind], objects.labels, scene.spacing).score for kind, objects in found.items()]

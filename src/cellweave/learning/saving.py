@@ -60,7 +60,15 @@ def to_onnx(network: Network, planes: np.ndarray, record: Mapping[str, Any]) -> 
         for name, channels in (("planes", INPUTS), ("maps", 4 * len(KINDS) * len(MAPS)))
     ]
     body = helper.make_graph(graph.nodes, "cellweave", *ends, initializer=graph.constants)
-    model = helper.make_model(body, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    return _saved(helper.make_model(body, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), record)
+
+
+def with_record(data: bytes, record: Mapping[str, Any]) -> bytes:
+    """Return a model file with the same network and other judges."""
+    return _saved(onnx.load_from_string(data), record)
+
+
+def _saved(model: onnx.ModelProto, record: Mapping[str, Any]) -> bytes:
     helper.set_model_props(model, {"cellweave": json.dumps({**record, "format": FORMAT})})
     return sealed(model.SerializeToString())
 

@@ -21,15 +21,21 @@ from cellweave.threads import in_threads
 Lesson = tuple[Scene, str, np.ndarray, float]
 """An image, a kind of object, its labels (negative where unsure), and its typical width in µm."""
 
-_RATE = 3e-4
 _VARIANTS = 12
 _REMINDERS = 24  # simulated specimens, which keep the network from forgetting, and its judges valid
-_REMINDER_SHARE = 0.35
 _PATCH_VOXELS = 2_500_000
 
 
-def tune(model: Model, lessons: Sequence[Lesson], steps: int, advance: Advance, seed: int = 0) -> Model:
-    """Return the model after `steps` more steps of training on the lessons."""
+def tune(
+    model: Model,
+    lessons: Sequence[Lesson],
+    steps: int,
+    advance: Advance,
+    seed: int = 0,
+    rate: float = 1e-3,
+    share: float = 0.7,
+) -> Model:
+    """Return the model after `steps` more steps of training, with that `share` of planes from the lessons."""
     count = max(_VARIANTS, len(lessons))
     own = in_threads(
         lambda i: _variant(lessons[i % len(lessons)], np.random.default_rng([seed, i])), range(count)
@@ -38,8 +44,8 @@ def tune(model: Model, lessons: Sequence[Lesson], steps: int, advance: Advance, 
     network, threads = from_onnx(model.data), torch.get_num_threads()
     torch.set_num_threads(1)  # sums, and so weights, would differ with the number of threads
     try:
-        groups = [(1 - _REMINDER_SHARE, own), (_REMINDER_SHARE, reminders)]
-        fit(network, groups, steps, _RATE, seed, lambda step, loss: advance((step + 1) / steps))
+        groups = [(share, own), (1 - share, reminders)]
+        fit(network, groups, steps, rate, seed, lambda step, loss: advance((step + 1) / steps))
         planes = cut_batch(2 * (own[:_VARIANTS] + reminders), np.random.default_rng(seed))[0]
         return Model(to_onnx(network, planes, model.record), model.device, model.name)
     finally:

@@ -11,7 +11,7 @@ from cellweave.learning.examples import Example, Truth
 from cellweave.models.contrast import normalise, to_bytes
 from cellweave.models.layout import WIDTH
 from cellweave.models.maps import view_axes
-from cellweave.resample import nearest, resample
+from cellweave.resample import nearest, resample, resample_labels
 from cellweave.simulate.fields import log_uniform, sometimes, texture
 
 
@@ -60,7 +60,8 @@ def _degrade(
 
 def _zoom(labels: np.ndarray, shape: list[int]) -> Truth:
     near = nearest(labels, shape)
-    zoomed = (np.abs(near) * (resample(labels != 0, shape) > 0.5)).astype(np.uint32, order="C")
+    plain = np.abs(labels).astype(np.uint32, order="C")
+    zoomed = resample_labels(plain, (plain > 0) * np.uint8(255), shape)
     source = split_pieces(zoomed)  # turning mirrors the corners, and so repeats objects
     size = sizes(zoomed)
     whole = size > 0.08 * np.bincount(source, size)[source]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cellweave.labels.pieces import keep_largest_pieces
-from cellweave.models.joining import find_objects
+from cellweave.models.joining import LEAST_CONFIDENCE, find_objects
 from cellweave.models.maps import INSIDE, predict, turn_maps, view_axes
 from cellweave.models.model import Model
 from cellweave.models.scene import Scene
@@ -32,9 +32,13 @@ def working_pixels(scene: Scene, widths: Mapping[str, float]) -> dict[str, float
 
 
 def find(
-    model: Model, scene: Scene, widths: Mapping[str, float], advance: Advance = lambda done: None
+    model: Model,
+    scene: Scene,
+    widths: Mapping[str, float],
+    advance: Advance = lambda done: None,
+    least: float = LEAST_CONFIDENCE,
 ) -> dict[str, Objects]:
-    """Return the objects of each kind in `widths`, each one connected piece."""
+    """Return the objects of each kind in `widths` with at least that confidence, each one connected piece."""
     pixels, found = working_pixels(scene, widths), {}
     passes = sorted(set(pixels.values()))
     for number, pixel in enumerate(passes):
@@ -46,7 +50,7 @@ def find(
         for kind, maps in predict(model, scene.at(pixel), kinds, axes, report).items():
             if not scene.shows(kind):
                 maps.fill(0)
-            objects = find_objects(model, maps, kind, len(set(axes)), flat=len(maps) == 1)
+            objects = find_objects(model, maps, kind, len(set(axes)), len(maps) == 1, least)
             back = [(1 / size, -start / size) for size, start in scene.placed(pixel)]
             labels, old = keep_largest_pieces(
                 resample_labels(objects.labels, maps[..., INSIDE], scene.shape, back)

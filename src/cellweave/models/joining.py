@@ -39,14 +39,16 @@ def join(model: Model, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     return group, evidence.object_features(pairs, contacts, likelihood(pairs, contacts, group), group)
 
 
-def find_objects(model: Model, maps: np.ndarray, kind: str, views: int, flat: bool) -> Objects:
+def find_objects(
+    model: Model, maps: np.ndarray, kind: str, views: int, flat: bool, least: float = LEAST_CONFIDENCE
+) -> Objects:
     """Return the objects in maps seen along `views` axes. If `flat`, each plane has its own objects."""
     basins, evidence = survey(maps, kind, views, flat)
     group, features = join(model, evidence)
     named = np.unique(group[1:])
     confidence = model.judge("right", features[named])
-    kept = confidence >= LEAST_CONFIDENCE
+    kept = confidence >= least
     label = np.zeros(len(group), np.uint32)
     label[named[kept]] = np.arange(1, kept.sum() + 1)
-    removed = {f"confidence under {LEAST_CONFIDENCE}": int((~kept).sum())}
+    removed = {f"confidence under {least}": int((~kept).sum())}
     return Objects(label[group][basins], np.append(0, confidence[kept]), removed)
