@@ -55,3 +55,14 @@ def test_a_script_needs_no_main_guard_and_its_workers_end_when_it_is_killed(tmp_
     run = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
     assert run.returncode == -9
     assert len(run.stdout.splitlines()) == 1
+
+
+def test_workers_that_are_gone_for_good_stop_the_run(monkeypatch):
+    monkeypatch.setattr("cellweave.pipeline.pool._PATIENCE", 1)
+    with Pool(2) as pool:
+        assert pool.map(abs, [-1, -2]) == [1, 2]
+        cluster = pool._client.cluster
+        for nanny in cluster.workers.values():
+            cluster.sync(nanny.close)
+        with pytest.raises(InputError, match="did not restart"):
+            pool.map(abs, [-1, -2])

@@ -4,10 +4,11 @@ import logging
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
+from queue import Empty, SimpleQueue
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
@@ -30,6 +31,7 @@ _LOCAL = {
     "distributed.scheduler.allowed-failures": 1,
     "distributed.scheduler.worker-ttl": None,  # a laptop may sleep
 }
+_PATIENCE = 120  # seconds without any worker
 _WORKER_SHARE = 0.75  # Dask pauses a worker at 80% of its limit
 
 _in_worker: ContextVar[bool] = ContextVar("in_worker", default=False)
@@ -84,11 +86,11 @@ class Pool:
         if not self.remote and min(self.workers, len(items)) <= 1:
             yield from ((at, _call(work, item, self.threads)) for at, item in enumerate(items))
             return
-        from distributed import KilledWorker, as_completed
+        from distributed import KilledWorker
 
         client = self._client = self._client or self._start()
         running: dict[Any, int] = {}
-        waiting, ended = enumerate(items), as_completed(loop=client.loop)
+        waiting, ended = enumerate(items), SimpleQueue[Any]()
 
         def hand_out() -> None:
             # Outcomes take memory, so only a few tasks wait: enough that an adaptive cluster grows.
@@ -96,11 +98,12 @@ class Pool:
             for at, item in islice(waiting, max(room - len(running), 0)):
                 future = client.submit(_call_in_worker, work, item, self.threads, pure=False)
                 running[future] = at
-                ended.add(future)
+                future.add_done_callback(ended.put)
 
         try:
             hand_out()
-            for future in ended:
+            while running:
+                future = self._next(ended)
                 if future.cancelled():
                     raise InputError("The Dask scheduler is gone. Start it, and run the same command again.")
                 try:
@@ -126,6 +129,15 @@ class Pool:
             outcomes[at] = outcome
             advance(done / len(items))
         return outcomes
+
+    def _next(self, ended: SimpleQueue[Any]) -> Any:
+        """Wait for a task. A cluster may get workers later, but ours stay dead once a restart fails."""
+        idle = 0
+        while idle < _PATIENCE:
+            with suppress(Empty):
+                return ended.get(timeout=1)
+            idle = 0 if self.remote or self._client.nthreads() else idle + 1
+        raise InputError("The workers died and did not restart. Run this again, with fewer --workers.")
 
     def _connect(self, scheduler: Scheduler) -> Any:
         from distributed import Client
