@@ -10,17 +10,14 @@ SCRATCH is a folder with 3 GB of room. The stacks there are a simulated tissue, 
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 import tifffile
 from distributed import Client, LocalCluster
+from running import command
 
 import cellweave
 from cellweave.quality.reference import accuracy
@@ -53,20 +50,9 @@ def write_stack(folder, shape):
 
 def run(title, *arguments):
     """Run a command, and print its time and the most memory that all its processes held together."""
-    start, peak, cpu = time.perf_counter(), 0, {}
-    process = psutil.Popen(
-        [sys.executable, "-m", "cellweave", *map(str, arguments)], stdout=subprocess.DEVNULL
-    )
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
-            cpu |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
-        time.sleep(0.05)
-    assert process.returncode == 0
-    seconds = time.perf_counter() - start
-    print(f"{title}: {seconds:.1f} s, {sum(cpu.values()):.1f} s of CPU, {peak / 1e9:.2f} GB", flush=True)
-    return np.array([seconds, sum(cpu.values())])
+    cost = command(*arguments)
+    print("{}: {:.1f} s, {:.1f} s of CPU, {:.2f} GB".format(title, *cost), flush=True)
+    return np.array(cost[:2])
 
 
 def segment(title, image, *options):

@@ -69,6 +69,11 @@ def make_study(folder):
     cellweave.study.run(folder / "stacks", out=folder / "study", workers=1)
 
 
+def launch(playwright):
+    flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-background-networking"]
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+
+
 @contextmanager
 def opened(browser, folder, tab=""):
     """Start the command, and load its page as soon as it prints the address."""
@@ -160,7 +165,6 @@ if __name__ == "__main__":
         if not (scratch / name).exists():
             make(scratch)
     with sync_playwright() as playwright:
-        flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-background-networking"]
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        chromium = launch(playwright)
         time_result(chromium, scratch / "result")
         time_gallery(chromium, scratch / "study")

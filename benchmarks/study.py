@@ -1,35 +1,14 @@
 """Time and memory of a study of 10 and of 1,253 small stacks, and the same study killed halfway."""
 
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
+from running import command
 
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.simulate.single_cell import FAULTS, KINDS, VOXEL_SIZE, single_cell
 from cellweave.study import Study
-
-
-def cellweave(*arguments, limit=np.inf):
-    """Run a command for `limit` seconds at most. Return its time, and the peak MB of all its processes."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen(
-        [sys.executable, "-m", "cellweave", *map(str, arguments)],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            peak = max(peak, sum(member.memory_info().rss for member in [process, *process.children()]))
-        if time.perf_counter() - start > limit:
-            process.kill()
-        time.sleep(0.1)
-    return time.perf_counter() - start, peak / 1e6
 
 
 def untimed_tables(folder):
@@ -48,12 +27,12 @@ with tempfile.TemporaryDirectory() as scratch:
             path.parent.mkdir(parents=True, exist_ok=True)
             cell = single_cell(KINDS[number % 3], [FAULTS[number % 6]], rng, (12, 48, 48))
             write_ome_tiff(path, cell.actin, "ZYX", VOXEL_SIZE)
-        seconds, peak = cellweave("study", "run", stacks, "--out", study)
-        print(f"{count} stacks: run {seconds:.0f} s, {peak:.0f} MB;", end=" ")
-        print("report {:.0f} s, {:.0f} MB".format(*cellweave("study", "report", study)))
+        seconds, _, peak, _ = command("study", "run", stacks, "--out", study)
+        print(f"{count} stacks: run {seconds:.0f} s, {peak:.2f} GB;", end=" ")
+        print("report {0:.0f} s, {2:.2f} GB".format(*command("study", "report", study)))
     again = Path(scratch, "again")
-    cellweave("study", "run", stacks, "--out", again, limit=seconds / 2)
+    command("study", "run", stacks, "--out", again, limit=seconds / 2)
     left = Study(again).waiting()
-    cellweave("study", "run", stacks, "--out", again)
+    command("study", "run", stacks, "--out", again)
     same = all(a.equals(b) for a, b in zip(untimed_tables(study), untimed_tables(again), strict=True))
     print(f"killed with {left} stacks to go, then restarted: {'the same' if same else 'DIFFERENT'} tables")
