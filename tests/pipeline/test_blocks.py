@@ -246,7 +246,10 @@ def test_a_large_result_is_measured_scored_and_exported_like_a_small_one(
         monkeypatch.setattr(f"cellweave.pipeline.{module}.score_need", lambda _, shape: 2000 * np.prod(shape))
     measured = cellweave.measure(blockwise.folder, out=tmp_path / "measured", memory="2GB")
     assert (measured.folder / "nuclei.ome.zarr").is_dir()
-    pd.testing.assert_frame_equal(*(r.table.drop(columns="confidence") for r in (measured, small)), atol=1e-6)
+    carried = ["confidence", "several_nuclei", "stray_nucleus"]  # labels alone do not tell these
+    pd.testing.assert_frame_equal(measured.table[carried], blockwise.table[carried], atol=1e-6)
+    tables = (result.table.drop(columns=carried, errors="ignore") for result in (measured, small))
+    pd.testing.assert_frame_equal(*tables, atol=1e-6)
     scores = cellweave.score(image, blockwise.folder, reference=cells[:, ::-1], memory="1.1GB")
     assert scores["quality"] == pytest.approx(expected["quality"], abs=0.08)
     assert all(scores[key] == expected[key] for key in ("objects", "median_volume_um3", "reference"))

@@ -143,6 +143,7 @@ def _check_complete(path: Path, series: tifffile.TiffPageSeries) -> None:
 
 def _is_whole(page: tifffile.TiffPage | tifffile.TiffFrame) -> bool:
     """tifffile fills in a piece that has no place or no length. Only a tile may be left out on purpose."""
+    assert page.keyframe is not None
     pieces = list(zip(page.dataoffsets, page.databytecounts, strict=False))
     return len(pieces) >= math.prod(page.keyframe.chunked) and all(
         0 < offset < offset + count <= page.parent.filehandle.size
