@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from cellweave.errors import InputError
 
 Item = TypeVar("Item")
@@ -28,7 +30,9 @@ def limit_threads(count: int | None) -> Iterator[None]:
         raise InputError(f"--workers is {count}. Give 1 or more, or leave it out to use every core.")
     token = _limit.set(count or _limit.get())
     try:
-        yield
+        # Our matrices are small, and BLAS's own threads would only spin beside ours.
+        with threadpool_limits(1, "blas"):
+            yield
     finally:
         _limit.reset(token)
 

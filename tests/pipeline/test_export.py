@@ -7,9 +7,13 @@ import shapely
 import tifffile
 import trimesh
 import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from cellweave import InputError, export, measure, open_image, read_result
 from cellweave.io.export.imagej import write_label_stack
+from cellweave.io.export.meshes import _lines
 from cellweave.io.images import read_labels
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.pipeline.export import FORMATS
@@ -183,3 +187,10 @@ def test_bad_options_write_nothing(mosaic, tmp_path, out, to, options, words):
     with pytest.raises(InputError, match=words):
         export(mosaic.cells, to, out=out, **options)
     assert not list(tmp_path.iterdir())
+
+
+@given(arrays(np.int64, (4, 3), elements=st.integers(-(10**12), 10**12)), st.sampled_from([0, 5]))
+def test_obj_numbers_are_spelled_as_python_spells_them(rows, decimals):
+    line = "v" + f" %.{decimals}f" * 3 + "\n"
+    expected = "".join(line % tuple(row / 10**decimals) for row in rows)
+    assert _lines(ord("v"), rows, decimals).tobytes().decode() == expected

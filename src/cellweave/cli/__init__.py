@@ -4,6 +4,8 @@ Modules here import nothing heavy at the top: `cellweave.<function>` is loaded w
 """
 
 import functools
+import gc
+import importlib
 import io
 import sys
 from collections.abc import Callable
@@ -66,7 +68,16 @@ def _main(
     """Find, measure and review cells in 3D microscope images."""
 
 
-def as_command(function: Callable[..., None]) -> Callable[..., None]:
+@functools.cache
+def _load(package: str, name: str) -> None:
+    """Import a command's function. Collecting garbage among all the new modules would cost it 0.7 s."""
+    gc.disable()
+    getattr(importlib.import_module(package), name, None)
+    gc.freeze()
+    gc.enable()
+
+
+def as_command(function: Callable[..., None], package: str = "cellweave") -> Callable[..., None]:
     """Show progress on stderr while `function` runs, and turn bad input into one message and exit 2."""
 
     @functools.wraps(function)
@@ -75,6 +86,7 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
 
         if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows takes few characters
             sys.stdout.reconfigure(errors="backslashreplace")
+        _load(package, function.__name__)
         try:
             with show_progress():
                 function(**options)
@@ -96,5 +108,5 @@ for _command in COMMANDS:
 
 _study = typer.Typer(no_args_is_help=True, help="Segment and validate many stacks of one cell each.")
 for _command in (study.run, study.evaluate, study.report, study.masks):
-    _study.command()(as_command(_command))
+    _study.command()(as_command(_command, "cellweave.study"))
 app.add_typer(_study, name="study")

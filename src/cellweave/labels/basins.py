@@ -28,7 +28,7 @@ def find_basins(height: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.n
     peaks = np.flatnonzero(flat == _PEAK)
     labels = np.zeros(steps.shape, np.uint32)
     labels.reshape(-1)[peaks] = np.arange(1, len(peaks) + 1)
-    rows, columns = steps.shape[1:]
+    rows, columns = steps.shape[1], steps.shape[2]
     _follow(
         flat, np.array([0, -rows * columns, -columns, -1, 1, columns, rows * columns]), labels.reshape(-1)
     )

@@ -42,6 +42,6 @@ def typical_width(labels: np.ndarray) -> float:
     for axis in range(labels.ndim):
         moved = np.moveaxis(labels, axis, 0)
         border = moved[1:] != moved[:-1]
-        faces += np.count_nonzero(moved[1:][border]) + np.count_nonzero(moved[:-1][border])
+        faces += int(np.count_nonzero(moved[1:][border]) + np.count_nonzero(moved[:-1][border]))
     mean_chord = 2 * labels.ndim * np.count_nonzero(labels) / faces if faces else np.nan
     return float(mean_chord * (1.5 if labels.ndim == 3 else 4 / np.pi))

@@ -18,7 +18,7 @@ def simulated_example(seed: int) -> Example:
     # A few are far too large or small, from which the network learns to tell the scale.
     diameter = log_uniform(*[(13, 38), (5.5, 13), (38, 130)][rng.choice(3, p=[0.78, 0.08, 0.14])], rng)
     # Sides of any length end in padding, as most real ones do. Some stacks are thinner than a few cells.
-    depth = rng.choice([SIDE, rng.integers(28, SIDE)], p=[0.7, 0.3])
+    depth = rng.choice([SIDE, int(rng.integers(28, SIDE))], p=[0.7, 0.3])
     shape = tuple(([depth, SIDE, SIDE] - rng.integers(STRIDE, size=3)).tolist())
     specimen = random_specimen(shape, diameter, seed)
     image, cells, nuclei = specimen.image, specimen.fine_cells, specimen.fine_nuclei

@@ -55,7 +55,7 @@ def from_bytes(levels: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _look_up(values: np.ndarray, table: np.ndarray, scale: float) -> np.ndarray:
+def _look_up(values: np.ndarray, table: np.ndarray, scale: np.float32) -> np.ndarray:
     out = np.empty(len(values), np.uint8)
     for i in range(len(values)):
         out[i] = table[int(min(max(values[i] * scale + 0.5, 0), len(table) - 1))]

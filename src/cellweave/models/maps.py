@@ -117,7 +117,7 @@ def decode(levels: np.ndarray, name: str) -> np.ndarray:
 
 def _window(occupied: np.ndarray) -> tuple[slice, ...]:
     """Return the rows and columns of some planes that are worth a look; none if they are empty."""
-    any_plane = occupied.any(axis=0)
+    any_plane = np.logical_or.reduce(occupied)
     used = np.flatnonzero(any_plane.any(axis=1)), np.flatnonzero(any_plane.any(axis=0))
     # The network's answer shifts a little with a pixel's place within its stride, so that place is kept.
     return tuple(

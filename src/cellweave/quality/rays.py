@@ -70,7 +70,9 @@ class Layout:
         soft = resample(channel, shape.tolist(), (blur * (blur > 0.3)).tolist())
         dark, bright = np.percentile(soft.ravel()[:: soft.size // _CANDIDATES | 1], (2, 99.8)).tolist()
         span = max(bright - dark, (float(soft.max()) - dark) / 5)
-        return np.sqrt(np.maximum(soft - dark, 0) / (span if span > 1e-5 * abs(bright) else np.inf))
+        soft = np.subtract(soft, dark, out=None if soft is channel else soft)
+        soft /= span if span > 1e-5 * abs(bright) else np.inf
+        return np.sqrt(np.maximum(soft, 0, out=soft), out=soft)
 
 
 def through_objects(layout: Layout, chosen: np.ndarray, count: int) -> Rays:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 
 from cellweave.errors import InputError
@@ -16,6 +17,8 @@ from cellweave.measurement.meshes import Mesh
 Items = Iterable[tuple[str, Mesh, int]]
 
 _FLOAT, _UINT, _VERTICES, _INDICES = 5126, 5125, 34962, 34963  # glTF's codes
+_DECIMALS = 5
+_ZERO, _POINT, _MINUS, _SPACE, _NEWLINE = b"0.- \n"
 
 
 def write_obj(stem: Path, items: Items, palette: np.ndarray) -> None:
@@ -27,15 +30,35 @@ def write_obj(stem: Path, items: Items, palette: np.ndarray) -> None:
         )
     )
     first = 1
-    with stem.with_suffix(".obj").open("w") as file:
-        file.write(f"# x, y, z in micrometres\nmtllib {materials.name}\n")
+    with stem.with_suffix(".obj").open("wb") as file:
+        file.write(f"# x, y, z in micrometres\nmtllib {materials.name}\n".encode())
         for name, mesh, colour in items:
-            file.write(f"o {name}\ng {name}\nusemtl Color_{colour + 1}\n")
-            file.write("v %.8g %.8g %.8g\n" * len(mesh.vertices) % tuple(mesh.vertices.ravel().tolist()))
-            file.write(
-                "f %d %d %d\n" * len(mesh.faces) % tuple((mesh.faces.ravel() + np.int64(first)).tolist())
-            )
+            file.write(f"o {name}\ng {name}\nusemtl Color_{colour + 1}\n".encode())
+            places = np.rint(mesh.vertices.astype(float) * 10**_DECIMALS).astype(np.int64)
+            file.write(_lines(ord("v"), places, _DECIMALS).data)
+            file.write(_lines(ord("f"), mesh.faces + np.int64(first), 0).data)
             first += len(mesh.vertices)
+
+
+@numba.njit(cache=True, nogil=True)
+def _lines(letter: int, rows: np.ndarray, decimals: int) -> np.ndarray:
+    """Spell rows of fixed-point numbers, from the end backwards. Python's formatting is ten times slower."""
+    text = np.empty(24 * rows.size, np.uint8)
+    at = len(text)
+    for row in rows[::-1]:
+        text[(at := at - 1)] = _NEWLINE
+        for number in row[::-1]:
+            rest, place = abs(number), 0
+            while rest or place <= decimals:
+                text[(at := at - 1)] = _ZERO + rest % 10
+                rest, place = rest // 10, place + 1
+                if place == decimals:
+                    text[(at := at - 1)] = _POINT
+            if number < 0:
+                text[(at := at - 1)] = _MINUS
+            text[(at := at - 1)] = _SPACE
+        text[(at := at - 1)] = letter
+    return text[at:]
 
 
 def write_ply(stem: Path, items: Items, palette: np.ndarray) -> None:
