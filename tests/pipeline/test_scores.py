@@ -158,7 +158,7 @@ def test_a_calibrated_model_prefers_true_cells(cli, data, tmp_path):
     assert good["score"] > poor["score"]
     assert "--overwrite" in cli("calibrate", data.image, *ROLES, "--out", path).stderr
     path.write_text(json.dumps(stored | {"format": 2}))
-    with pytest.raises(cellweave.InputError, match="newer format"):
+    with pytest.raises(cellweave.InputError, match="Upgrade cellweave"):
         cellweave.score(data.image, data.cells, score_model=path)
 
 
