@@ -79,8 +79,15 @@ def fit_judges(model, cases, rng):
     judges = model.record["judges"] = {}
     first = [case.join_rows(model, rng) for case in cases]
     judges["join"] = fit_judge(first, 1500)
-    judges["join"] = fit_judge(first[::3] + [case.join_rows(model, rng) for case in cases], 4000)
-    judges["right"] = fit_judge([case.right_rows(model, rng) for case in cases], 2500)
+    judges["join"] = fit_panel(first[::3] + [case.join_rows(model, rng) for case in cases], 4000)
+    judges["right"] = fit_panel([case.right_rows(model, rng) for case in cases], 2500)
+
+
+def fit_panel(tables, steps, size=3):
+    """Return one perceptron that averages several, each of which depends much on its random start."""
+    inner, offset, outer, bias = zip(*(fit_judge(tables, steps) for _ in range(size)), strict=True)
+    parts = np.hstack(inner), np.hstack(offset), np.hstack(outer) / size, np.mean(bias)
+    return [part.round(5).tolist() for part in parts]
 
 
 def fit_judge(tables, steps):
@@ -100,4 +107,4 @@ def fit_judge(tables, steps):
         schedule.step()
     scaled = inner.weight / spread
     parts = scaled.T, inner.bias - scaled @ mean, outer.weight[0], outer.bias[0]
-    return [part.detach().double().numpy().round(5).tolist() for part in parts]
+    return [part.detach().double().numpy() for part in parts]

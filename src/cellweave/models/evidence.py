@@ -6,11 +6,11 @@ import numba
 import numpy as np
 
 from cellweave.labels.pairs import add_up_pairs
-from cellweave.models.maps import DEPTH, EDGE, INSIDE, SQUARED_DEPTH, TO_Z
+from cellweave.models.maps import DEPTH, EDGE, INSIDE, OCTAVES, SQUARED_DEPTH, TO_Z
 from cellweave.threads import in_threads
 
 _SLAB = 16  # planes; fixed, so that the sums don't depend on the number of threads
-_BODY_SUMS, _CONTACT_SUMS = 10, 10
+_BODY_SUMS, _CONTACT_SUMS = 11, 10
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Evidence:
     peaks: np.ndarray  # each basin's greatest depth
     pairs: np.ndarray
     contacts: np.ndarray
-    setting: tuple[float, ...]  # what holds for the whole volume
+    setting: tuple[float, ...]  # how the volume was seen; nothing of its content, so that blocks agree
     dimensions: int
 
     def grouped(self, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -73,10 +73,8 @@ class Evidence:
         largest = np.zeros(count)
         np.maximum.at(largest, group, self.bodies[:, 0])
         area = size ** (1 - 1 / self.dimensions)
-        typical = np.average(np.log(size[1:]), weights=bodies[1:, 0] + 1e-9) if count > 1 else 0
         columns = [
             self._body_features(bodies, peaks),
-            np.log(size) - typical,
             doubts.T,
             largest / size,
             *(
@@ -91,7 +89,7 @@ class Evidence:
         size = np.maximum(bodies[:, :1], 1)
         area = size ** (1 - 1 / self.dimensions)
         return np.column_stack(
-            [np.log(size) / self.dimensions, peaks, bodies[:, 1:7] / size, bodies[:, 7:] / area]
+            [np.log(size) / self.dimensions, peaks, bodies[:, 1:8] / size, bodies[:, 8:] / area]
         )
 
     @staticmethod
@@ -116,8 +114,7 @@ def collect(
     bodies = np.zeros((len(peaks) + 1, _BODY_SUMS))
     for low, part in zip(lows, parts, strict=True):
         bodies[low : low + len(part)] += part
-    overall = bodies.sum(axis=0)
-    setting = (kind == "cells", flat, views == 1, *(overall[1:5] / max(overall[0], 1)))
+    setting = (kind == "cells", flat, views == 1)
     heights = np.append(0, maps.reshape(-1, maps.shape[-1])[peaks, DEPTH] / 255)
     return Evidence(
         bodies, heights, *add_up_pairs(np.concatenate(pairs), np.concatenate(contacts)), setting, 3 - flat
@@ -164,7 +161,8 @@ def _add_row(
             bodies[body, 4] += spread
             bodies[body, 5] += deep * deep
             bodies[body, 6] += deep * edge
-            bodies[body, 7] += (
+            bodies[body, 7] += maps[z, y, x, OCTAVES] / 64
+            bodies[body, 8] += (
                 (not flat and z in (0, depth - 1)) + (y in (0, rows - 1)) + (x in (0, columns - 1))
             )
         for axis in range(1 if flat else 0, 3):
@@ -173,8 +171,8 @@ def _add_row(
             if other == own:
                 continue
             if not own or not other:
-                bodies[own + other - low, 8] += 1
-                bodies[own + other - low, 9] += abs(inside - maps[k, j, i, INSIDE] / 255)
+                bodies[own + other - low, 9] += 1
+                bodies[own + other - low, 10] += abs(inside - maps[k, j, i, INSIDE] / 255)
                 continue
             first, second = min(own, other), max(own, other)
             entry = head[first - low]

@@ -10,8 +10,8 @@ from cellweave.models.maps import DEPTH, INSIDE
 from cellweave.models.model import Model
 from cellweave.objects import Objects
 
-JOIN_LEVELS = (0.95, 0.85, 0.7, 0.5)
-LEAST_CONFIDENCE = 0.35  # below about AP / (1 + AP), keeping an object lowers the expected AP
+JOIN_LEVELS = (0.95, 0.85, 0.7, 0.5, 0.35)
+LEAST_CONFIDENCE = 0.4  # below about AP / (1 + AP), keeping an object lowers the expected AP
 
 
 def survey(maps: np.ndarray, kind: str, views: int, flat: bool) -> tuple[np.ndarray, Evidence]:
