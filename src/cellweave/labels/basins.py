@@ -28,10 +28,8 @@ def find_basins(height: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.n
     peaks = np.flatnonzero(flat == _PEAK)
     labels = np.zeros(steps.shape, np.uint32)
     labels.reshape(-1)[peaks] = np.arange(1, len(peaks) + 1)
-    rows, columns = steps.shape[1], steps.shape[2]
-    _follow(
-        flat, np.array([0, -rows * columns, -columns, -1, 1, columns, rows * columns]), labels.reshape(-1)
-    )
+    plane, row = steps[0].size, steps[0, 0].size
+    _follow(flat, np.array([0, -plane, -row, -1, 1, row, plane]), labels.reshape(-1))
     return labels, peaks
 
 
