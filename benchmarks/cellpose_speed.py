@@ -27,6 +27,7 @@ CELLPOSE = """
 import sys, time, numpy, tifffile
 from cellpose.models import CellposeModel
 model = CellposeModel(pretrained_model=False)
+model.net_ortho = None  # which only loading weights would set
 image = numpy.moveaxis(tifffile.imread(sys.argv[1]), 0, -1).astype("float32")
 start = time.perf_counter()
 model._run_net(image / image.max(), rescale=1.0, do_3D=True)

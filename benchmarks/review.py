@@ -110,7 +110,7 @@ def timed(page, keys, change):
     """Press keys, each when the page has come to rest, and time the last."""
     for key in keys.split():
         before, spent = -1e9, processor_ms()
-        while spent - before > 20:
+        while spent - before > 70:  # an idle browser takes some too
             time.sleep(0.45)
             before, spent = spent, processor_ms()
         page.evaluate("changes = {}")

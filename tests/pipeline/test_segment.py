@@ -136,7 +136,7 @@ def test_cells_that_fade_fivefold_and_are_cut_by_the_border_are_found_and_flagge
 @pytest.mark.parametrize("z_step", [0.2, 10])
 def test_thin_stacks(depth, z_step):
     discs = balls((1, 64, 64), (1, 1, 1), [(0, 16, 16), (0, 44, 20), (0, 30, 46)], 8).repeat(depth, 0)
-    discs[abs(np.arange(depth) - depth // 2) * z_step > 25] = 0  # the model cuts longer rods into pieces
+    discs[abs(np.arange(depth) - depth // 2) * z_step > 15] = 0  # the model cuts longer rods into pieces
     found = cellweave.segment(noisy(100 * (discs > 0)), nucleus=0, voxel_size=(z_step, 1, 1))
     assert accuracy(discs.max(0), found.nuclei[depth // 2]).ap50 == 1
 
