@@ -55,7 +55,9 @@ def adapt(
         rounds.append(Round(score, score > best + _LEAST_GAIN))
         if not rounds[-1].kept:
             break
-        model, best, lessons = pupil, score, _lessons(pupil, scene, given)[0] or lessons
+        model, best = pupil, score
+        if number + 1 < ROUNDS:
+            lessons = _lessons(model, scene, given)[0] or lessons
     return model, rounds
 
 

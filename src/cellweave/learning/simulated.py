@@ -17,7 +17,7 @@ def simulated_example(seed: int) -> Example:
     rng = np.random.default_rng([seed, 2])
     # A few are far too large or small, from which the network learns to tell the scale.
     diameter = log_uniform(*[(13, 38), (5.5, 13), (38, 130)][rng.choice(3, p=[0.78, 0.08, 0.14])], rng)
-    # Sides of any length end in padding, as most real ones do. Some stacks are thinner than a few cells.
+    # Thin stacks and narrow blocks end in padding, so the network must meet it, and at any depth.
     depth = rng.choice([SIDE, int(rng.integers(28, SIDE))], p=[0.7, 0.3])
     shape = tuple(([depth, SIDE, SIDE] - rng.integers(STRIDE, size=3)).tolist())
     specimen = random_specimen(shape, diameter, seed)

@@ -42,7 +42,7 @@ def write_obj(stem: Path, items: Items, palette: np.ndarray) -> None:
 
 @numba.njit(cache=True, nogil=True)
 def _lines(letter: int, rows: np.ndarray, decimals: int) -> np.ndarray:
-    """Spell rows of fixed-point numbers, from the end backwards. Python's formatting is ten times slower."""
+    """Spell rows of fixed-point numbers, from the end backwards. Python's formatting is much slower."""
     text = np.empty(24 * rows.size, np.uint8)
     at = len(text)
     for row in rows[::-1]:
