@@ -35,6 +35,13 @@ class Source:
     scenes: tuple[str, ...] = ()
     """The names of all the images in the file, if there are several."""
     scene: int = 0
+    parts: tuple[Path, ...] = ()
+    """The files with this scene's pixels and metadata, as absolute paths, unless `path` holds it all."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files or folders that this scene is read from, as sorted absolute paths."""
+        return tuple(sorted(set(self.parts))) or ((self.path.resolve(),) if self.path else ())
 
     @property
     def name(self) -> str:

@@ -12,6 +12,7 @@ import zarr
 from PIL import Image
 
 from cellweave import InputError, info, open_image
+from cellweave.io.formats import Contents, is_image, list_contents
 
 
 def pixels(stack):
@@ -191,3 +192,24 @@ def test_pixels_come_in_a_type_that_kernels_take(dtype):
     volume = open_image(np.ones((2, 3, 4), dtype, order="F")).read()
     assert volume.dtype in (np.uint8, np.uint16, np.float32)
     assert volume.flags.c_contiguous
+
+
+def test_contents_are_listed_without_choosing_a_scene(mosaic, tmp_path):
+    path = tmp_path / "two.ome.tif"
+    with tifffile.TiffWriter(path) as tif:
+        for name, volume in zip(["left", "right"], mosaic.image, strict=True):
+            tif.write(volume, metadata={"axes": "ZYX", "Name": name})
+    assert list_contents(path) == Contents(("left", "right"), (path,))
+    tifffile.imwrite(path, mosaic.cells)
+    assert list_contents(path) == Contents((), (path,))
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("a.VSI", "bfconvert"), ("a.nii.gz", "bfconvert"), ("a.npz", "numpy.save")]
+)
+def test_other_formats_name_their_converter(tmp_path, name, words):
+    (tmp_path / name).write_bytes(b"anything")
+    assert is_image(tmp_path / name)
+    assert not is_image(tmp_path / "notes.txt")
+    with pytest.raises(InputError, match=words):
+        open_image(tmp_path / name)

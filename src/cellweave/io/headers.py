@@ -1,7 +1,7 @@
 """Checks that every reader makes on a header, before any pixel is read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cellweave.errors import InputError, damaged
@@ -23,11 +23,25 @@ def check_size(path: object, shape: Sequence[int], itemsize: int, room: float = 
         raise damaged(path, f"its header claims {text} pixels, more than it can hold")
 
 
-def choose_scene(path: Path, names: Sequence[str], scene: Scene) -> tuple[int, tuple[str, ...]]:
-    """Return the number of the image to read, and the names of all if there is a choice."""
+class SeveralScenes(InputError):
+    """No scene was picked of a file that holds several."""
+
+    names: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+
+
+def choose_scene(
+    path: Path, names: Sequence[str], scene: Scene, files: Iterable[Path] = ()
+) -> tuple[int, tuple[str, ...]]:
+    """Return the number of the image to read, and the names of all if there is a choice.
+
+    `files` are those of all the scenes, as absolute paths, unless `path` holds them all.
+    """
     if not names:
         raise InputError(f"{path} holds no image. Choose another file.")
     if scene is None and len(names) > 1:
-        raise InputError(f"{path} holds {len(names)} images. Pick one with --scene: {numbered(names)}.")
+        error = SeveralScenes(f"{path} holds {len(names)} images. Pick one with --scene: {numbered(names)}.")
+        error.names, error.files = tuple(names), tuple(sorted(set(files))) or (path.resolve(),)
+        raise error
     number = 0 if scene is None else pick(scene, names, "scene", path)
     return number, tuple(names) if len(names) > 1 else ()
