@@ -1,9 +1,10 @@
 BIN := .venv/bin
+BIOME := npx --yes @biomejs/biome@2.6.12
 PYTHON310 = python3.10
 PYTHON311 = python3.11
 PYTHON313 = python3.13
 
-.PHONY: demo test lint docs check-corruption check-install check-models check-napari
+.PHONY: demo test lint format docs check-corruption check-install check-models check-napari
 
 demo: .venv/base
 	$(BIN)/cellweave demo --out cellweave-demo --overwrite
@@ -16,6 +17,11 @@ lint: .venv/test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIOME) ci --error-on-warnings
+
+format: .venv/test
+	$(BIN)/ruff format .
+	$(BIOME) check --write
 
 docs: .venv/base
 	$(BIN)/typer cellweave.cli utils docs --name cellweave --title Commands --output docs/commands.md

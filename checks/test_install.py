@@ -108,7 +108,7 @@ def test_the_demo_compiles_once_and_opens_in_review(installed, user):
     with subprocess.Popen(review, stdout=subprocess.PIPE, text=True, **user) as server:
         try:
             address = server.stdout.readline().split()[-1]
-            for path in ("", "static/result.js", "plotly.js", "api/state"):
+            for path in ("", "static/result/main.js", "plotly.js", "api/state"):
                 httpx.get(address + path, trust_env=False, timeout=60).raise_for_status()
         finally:
             server.send_signal(signal.SIGINT)

@@ -21,7 +21,7 @@ def test_only_its_own_page_with_the_token_is_served(connect, result):
     api = connect(result)
     url = api.base_url
     assert url.host == "127.0.0.1" and api.get("about").is_success
-    for path in ("/", "/api/about", "/wrong/api/about", "/static/result.js", "/é/"):
+    for path in ("/", "/api/about", "/wrong/api/about", "/static/result/main.js", "/é/"):
         assert api.get(url.copy_with(path=path)).status_code == 403
     for header in ({"Host": "example.org"}, {"Origin": "http://example.org"}, {"Origin": "null"}):
         assert api.post("change", json={"revision": 0, "op": "undo"}, headers=header).status_code == 403

@@ -73,13 +73,13 @@ def serving(folder: Path, image: ImageLike = None, port: int = 0) -> Iterator[st
     refuse_batch(folder)
     if is_result(folder):
         result = Reviewed(folder, image)
-        app = _app(result_routes(result), "result.html")
+        app = _app(result_routes(result), "result")
     elif not (folder / STUDY_FILE).is_file():
         raise InputError(f"{folder} is neither a result nor a study. Give the folder that --out named.")
     elif image is not None:
         raise InputError("A study keeps its own pictures. Leave out --image.")
     else:
-        app = _app(study_routes(open_finished(folder)), "study.html")
+        app = _app(study_routes(open_finished(folder)), "study")
     token = secrets.token_urlsafe(18)
     options: dict[str, Any] = {"log_level": "warning", "ws": "none", "timeout_graceful_shutdown": 3}
     server = uvicorn.Server(uvicorn.Config(Guard(app, token), lifespan="off", **options))
@@ -111,7 +111,7 @@ def _app(routes: APIRouter, page: str) -> FastAPI:
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers do not run
     app = FastAPI(openapi_url=None)
     app.include_router(routes, prefix="/api")
-    app.get("/")(lambda: FileResponse(_STATIC / page))
+    app.get("/")(lambda: FileResponse(_STATIC / page / "index.html"))
     app.get("/plotly.js")(lambda: FileResponse(str(files("plotly") / "package_data" / "plotly.min.js")))
     app.mount("/static", StaticFiles(directory=_STATIC))
     for kind in (InputError, HTTPException, RequestValidationError):

@@ -1,6 +1,8 @@
 // The queue and the table. The server sorts them, and sends a page at a time.
 
-import { $, chip, el, fill, get, hint, meter, number, option, words } from "./common.js";
+import { $, chip, el, fill, hint, meter, option } from "../shared/elements.js";
+import { number, words } from "../shared/numbers.js";
+import { get } from "../shared/requests.js";
 
 const FLAGS = ["no_nucleus", "several_nuclei", "stray_nucleus"];
 export const flagsOf = (row) => FLAGS.filter((flag) => row[flag]).map(words);
@@ -35,8 +37,9 @@ export class CellList {
 
   async load(where = { start: this.page.start, holding: this.queue ? null : this.chosen }) {
     const order = this.queue ? {} : { sort: this.sort, descending: this.descending };
-    const asked = (this.asked = get("cells", { t: this.time, ...order, ...where })),
-      page = await asked;
+    const asked = get("cells", { t: this.time, ...order, ...where });
+    this.asked = asked;
+    const page = await asked;
     if (asked !== this.asked) return;
     this.page = page;
     this.render();

@@ -1,6 +1,8 @@
 // A study's verdicts as this page knows them, and the controls that give one.
 
-import { button, el, get, hint, inTurn, save } from "./common.js";
+import { button, el, hint } from "../shared/elements.js";
+import { get, save } from "../shared/requests.js";
+import { inTurn } from "../shared/turns.js";
 
 export const VERDICTS = {
   usable: "The right cell, with the right shape",

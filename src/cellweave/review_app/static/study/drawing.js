@@ -1,7 +1,9 @@
 // A canvas on which one polygon is drawn over a projection. Points are [x, y] in its pixels.
 
-import { $, AMBER, clamp, onPointer, percentiles } from "./common.js";
-import { blend, prepare, setScaleBar } from "./painting.js";
+import { $ } from "../shared/elements.js";
+import { clamp, percentiles } from "../shared/numbers.js";
+import { AMBER, blend, prepare, setScaleBar } from "../shared/painting.js";
+import { onPointer } from "../shared/pointer.js";
 
 const GRIP = 8; // how near, in screen pixels, a click must be to take a point
 
@@ -103,7 +105,10 @@ export class Drawing {
   drag(place, shift) {
     if (this.panning) this.corner = this.corner.map((at, n) => at + shift[n]);
     else if (this.held >= 0) this.points[this.held] = this.toImage(place);
-    else if (this.near(place, this.points.slice(-1), 5) < 0) this.add((this.pen = this.toImage(place)));
+    else if (this.near(place, this.points.slice(-1), 5) < 0) {
+      this.pen = this.toImage(place);
+      this.add();
+    }
     this.draw();
   }
 

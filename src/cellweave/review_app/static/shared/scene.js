@@ -1,6 +1,7 @@
 // Meshes in 3D, drawn by plotly. It is never given users' text, because it would read HTML in that.
 
-import { el, Refusal } from "./common.js";
+import { el } from "./elements.js";
+import { Refusal } from "./messages.js";
 
 const EYE = 8; // how far above the middle the camera starts
 let plotly;
@@ -17,9 +18,11 @@ export function unpackMeshes({ sizes, vertices, faces }) {
   for (let i = 0, v = 0, f = 0; i < sizes.length; i += 3) {
     meshes.push({
       label: sizes[i],
-      vertices: vertices.subarray(v, (v += 3 * sizes[i + 1])),
-      faces: faces.subarray(f, (f += 3 * sizes[i + 2])),
+      vertices: vertices.subarray(v, v + 3 * sizes[i + 1]),
+      faces: faces.subarray(f, f + 3 * sizes[i + 2]),
     });
+    v += 3 * sizes[i + 1];
+    f += 3 * sizes[i + 2];
   }
   return meshes;
 }
@@ -117,7 +120,10 @@ export class Scene {
     }));
     await Plotly.react(element, traces, this.layout, { displayModeBar: false, responsive: true });
     if (!first) return;
-    const point = (label) => this.hover((this.hovered = label));
+    const point = (label) => {
+      this.hovered = label;
+      this.hover(label);
+    };
     element.on("plotly_hover", ({ points: [at] }) => point(this.owners[at.curveNumber]?.[at.pointNumber]));
     element.on("plotly_unhover", () => point(null));
   }

@@ -1,6 +1,8 @@
 // Which channels are shown, in what colour and contrast.
 
-import { $, el, fill, percentiles, toast } from "./common.js";
+import { $, el, fill } from "../shared/elements.js";
+import { toast } from "../shared/messages.js";
+import { percentiles } from "../shared/numbers.js";
 
 const SPARE = [
   [255, 90, 200],

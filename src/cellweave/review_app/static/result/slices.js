@@ -1,7 +1,11 @@
 // Three slice views that share a crosshair, a centre and a zoom. Points are [z, y, x] in voxels.
 
-import { $, AMBER, clamp, el, getArrays, latest, onPointer } from "./common.js";
-import { blend, outline, prepare, setScaleBar } from "./painting.js";
+import { $, el } from "../shared/elements.js";
+import { clamp } from "../shared/numbers.js";
+import { AMBER, blend, outline, prepare, setScaleBar } from "../shared/painting.js";
+import { onPointer } from "../shared/pointer.js";
+import { getArrays } from "../shared/requests.js";
+import { latest } from "../shared/turns.js";
 
 const GRID = 32; // windows end on this grid, so that a small move needs no request
 
@@ -88,7 +92,9 @@ export class Slices {
   async refresh(atOnce = false) {
     const [main, ...sides] = this.views;
     // What is already here is redrawn at once for a drag, and otherwise only if the new slices are slow.
-    const draw = () => this.views.forEach((view) => view.draw());
+    const draw = () => {
+      for (const view of this.views) view.draw();
+    };
     const timer = atOnce ? draw() : setTimeout(draw, 200);
     await main.load();
     main.draw();
@@ -175,7 +181,9 @@ class View {
   pan(shift) {
     const { centre, shape } = this.slices,
       { scales } = this;
-    [this.u, this.v].forEach((axis, n) => (centre[axis] = clamp(centre[axis] - shift[n] / scales[n], 0, shape[axis])));
+    for (const [n, axis] of [this.u, this.v].entries()) {
+      centre[axis] = clamp(centre[axis] - shift[n] / scales[n], 0, shape[axis]);
+    }
     this.slices.refresh(true);
   }
 

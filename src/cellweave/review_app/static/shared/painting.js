@@ -1,6 +1,8 @@
 // Turning arrays into pixels.
 
-import { AMBER, el } from "./common.js";
+import { el } from "./elements.js";
+
+export const AMBER = [255, 190, 60];
 
 /** Label colours. None is near amber, which marks the chosen cell. */
 export const PALETTE = [
@@ -93,7 +95,8 @@ export function outline({ labels, nuclei, width }, columns, rows, { chosen, part
       if (!label) continue;
       if (label !== known) {
         if (!styles.has(label)) styles.set(label, style(label));
-        [edge, inside, reach] = styles.get((known = label));
+        known = label;
+        [edge, inside, reach] = styles.get(label);
         up = rows[Math.max(y - reach, 0)];
         down = rows[Math.min(y + reach, lastY)];
       }

@@ -1,24 +1,10 @@
 // Outlining the sampled stacks. No mask is ever fetched here.
 
-import {
-  $,
-  button,
-  chip,
-  clamp,
-  el,
-  facts,
-  fill,
-  get,
-  getArrays,
-  hint,
-  inTurn,
-  latest,
-  meter,
-  number,
-  option,
-  save,
-  toast,
-} from "./common.js";
+import { $, button, chip, el, facts, fill, hint, meter, option } from "../shared/elements.js";
+import { toast } from "../shared/messages.js";
+import { clamp, number } from "../shared/numbers.js";
+import { get, getArrays, save } from "../shared/requests.js";
+import { inTurn, latest } from "../shared/turns.js";
 import { Drawing } from "./drawing.js";
 import { dot, reveal, stackLine } from "./judging.js";
 
@@ -31,16 +17,20 @@ export class Outlines {
 
   constructor(about) {
     this.about = about;
-    const drawing = (this.drawing = new Drawing(about.limits.points, {
+    this.drawing = new Drawing(about.limits.points, {
       done: (points, wasOpen) => {
         const { place, rater } = this;
         inTurn(() => this.store(place, rater, points, wasOpen))();
       },
       changed: () => this.renderActions(),
-    }));
+    });
+    const { drawing } = this;
     this.go = inTurn((position) => this.show(position));
     this.clear = inTurn(() => (this.find() ? this.store(this.place, this.rater, []) : drawing.set([])));
-    this.evaluate = latest(async () => this.renderAccuracy((this.evaluation = await get("evaluation"))));
+    this.evaluate = latest(async () => {
+      this.evaluation = await get("evaluation");
+      this.renderAccuracy(this.evaluation);
+    });
     const move = (by) => inTurn(() => this.show(this.position + by));
     const pen = (prefix, step) =>
       Object.fromEntries(

@@ -1,6 +1,7 @@
 // The chosen cell's card, and the audit's panel.
 
-import { $, button, chip, el, facts, fill, hint, meter, number, percent, words } from "./common.js";
+import { $, button, chip, el, facts, fill, hint, meter } from "../shared/elements.js";
+import { number, percent, words } from "../shared/numbers.js";
 import { flagsOf } from "./list.js";
 
 export function renderCard({ about, cell, tab, tool, noun }, actions) {
@@ -39,14 +40,12 @@ export function renderCard({ about, cell, tab, tool, noun }, actions) {
       el(
         "div",
         { className: "grid three" },
-        neighbours
-          .slice(0, 9)
-          .map((label, n) =>
-            button(String(label), String(n + 1), () => actions.mergeWith(label), {
-              onpointerenter: () => actions.preview(label),
-              onpointerleave: () => actions.preview(null),
-            }),
-          ),
+        neighbours.slice(0, 9).map((label, n) =>
+          button(String(label), String(n + 1), () => actions.mergeWith(label), {
+            onpointerenter: () => actions.preview(label),
+            onpointerleave: () => actions.preview(null),
+          }),
+        ),
       ),
       !neighbours.length && hint(`It touches none. Click any other ${noun}.`),
     );

@@ -1,26 +1,17 @@
 // The page for a tissue result.
 
+import { $, fill, option } from "../shared/elements.js";
+import { setUp, showTab } from "../shared/frame.js";
+import { setKeys } from "../shared/keys.js";
+import { toast } from "../shared/messages.js";
+import { number } from "../shared/numbers.js";
+import { AMBER, colourOf, PALETTE } from "../shared/painting.js";
+import { get, getArrays, save } from "../shared/requests.js";
+import { Scene, unpackMeshes } from "../shared/scene.js";
+import { inTurn, latest } from "../shared/turns.js";
 import { Channels } from "./channels.js";
-import {
-  $,
-  AMBER,
-  fill,
-  get,
-  getArrays,
-  inTurn,
-  latest,
-  number,
-  option,
-  save,
-  setKeys,
-  setUp,
-  showTab,
-  toast,
-} from "./common.js";
 import { CellList } from "./list.js";
-import { colourOf, PALETTE } from "./painting.js";
 import { renderAudit, renderCard } from "./panels.js";
-import { Scene, unpackMeshes } from "./scene.js";
 import { Slices } from "./slices.js";
 
 const [about, state] = await Promise.all([get("about"), get("state")]);
@@ -94,7 +85,8 @@ async function setTime(time) {
 }
 
 async function openTab(tab) {
-  showTab((app.tab = tab));
+  app.tab = tab;
+  showTab(tab);
   setKeys([...(tab === "audit" ? auditKeys : editKeys), ...viewKeys]);
   if (tab === "audit") return ask();
   Object.assign(list, { queue: tab === "queue", place: 0 });

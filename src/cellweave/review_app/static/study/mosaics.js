@@ -1,24 +1,12 @@
 // Paging through each stack's projections and masks, to give verdicts.
 
-import {
-  $,
-  button,
-  chip,
-  clamp,
-  el,
-  fill,
-  getArrays,
-  hint,
-  inTurn,
-  meter,
-  number,
-  option,
-  percent,
-  percentiles,
-  toast,
-} from "./common.js";
+import { $, button, chip, el, fill, hint, meter, option } from "../shared/elements.js";
+import { toast } from "../shared/messages.js";
+import { clamp, number, percent, percentiles } from "../shared/numbers.js";
+import { blend, outline, prepare, setScaleBar } from "../shared/painting.js";
+import { getArrays } from "../shared/requests.js";
+import { inTurn } from "../shared/turns.js";
 import { dot, reveal, stackLine, VERDICTS, verdictKeys } from "./judging.js";
-import { blend, outline, prepare, setScaleBar } from "./painting.js";
 
 const PLANES = [
     ["xy", 2, 1],
@@ -149,7 +137,7 @@ export class Mosaics {
       return blend([{ values, low, high, gamma: 0.7, colour: [235, 235, 235] }], values.shape[1], values.shape[0]);
     });
     const spans = this.spans(current);
-    [null, ...recipes].forEach((recipe, n) => this.paint(strips[n], current, spans, greys, recipe));
+    for (const [n, recipe] of [null, ...recipes].entries()) this.paint(strips[n], current, spans, greys, recipe);
   }
 
   strip({ stack, group }, recipe, row) {

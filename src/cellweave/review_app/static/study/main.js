@@ -1,6 +1,11 @@
 // The page for a study.
 
-import { $, get, inTurn, number, setKeys, setUp, showTab } from "./common.js";
+import { $ } from "../shared/elements.js";
+import { setUp, showTab } from "../shared/frame.js";
+import { setKeys } from "../shared/keys.js";
+import { number } from "../shared/numbers.js";
+import { get } from "../shared/requests.js";
+import { inTurn } from "../shared/turns.js";
 import { Gallery } from "./gallery.js";
 import { Judging } from "./judging.js";
 import { Mosaics } from "./mosaics.js";

@@ -1,8 +1,12 @@
 // A group's cells side by side in 3D, at one scale.
 
-import { $, AMBER, clamp, el, facts, fill, getArrays, hint, inTurn, latest, number, option, words } from "./common.js";
+import { $, el, facts, fill, hint, option } from "../shared/elements.js";
+import { clamp, number, words } from "../shared/numbers.js";
+import { AMBER } from "../shared/painting.js";
+import { getArrays } from "../shared/requests.js";
+import { loadPlotly, Scene, unpackMeshes } from "../shared/scene.js";
+import { inTurn, latest } from "../shared/turns.js";
 import { dot, reveal, stackLine, VERDICTS, verdictKeys } from "./judging.js";
-import { loadPlotly, Scene, unpackMeshes } from "./scene.js";
 
 const SPHERE_UM = 10,
   NO_CELL = 2 ** 32 - 1,
@@ -94,7 +98,8 @@ export class Gallery {
 
   /** Fetches coarse meshes, and then ever finer ones, for as long as the screen can take them. */
   async load() {
-    const meshes = (this.meshes = new Map()),
+    this.meshes = new Map();
+    const { meshes } = this,
       { cells } = this,
       recipe = $("recipe").value;
     const finest = Math.min(...cells.map((cell) => cell.voxel_x_um));

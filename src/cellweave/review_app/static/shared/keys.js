@@ -1,0 +1,53 @@
+// The keyboard.
+
+import { $, el, fill } from "./elements.js";
+
+const NAMES = { ArrowUp: "↑", ArrowDown: "↓", ArrowLeft: "←", ArrowRight: "→", " ": "Space", Escape: "Esc" };
+let bindings = [];
+
+/** Each binding is [what it does, {key: action}, whether the footer lists it]. */
+export function setKeys(list) {
+  bindings = [...list.filter(Boolean), ["all keys", { "?": () => $("keys").showModal() }, true]];
+  const line = ([text, keys]) =>
+    el(
+      "div",
+      {},
+      el(
+        "span",
+        {},
+        Object.keys(keys).map((key) => el("kbd", {}, key)),
+      ),
+      el("span", {}, text),
+    );
+  fill($("footer"), bindings.filter((binding) => binding[2]).map(line));
+  fill($("key-list"), bindings.map(line));
+}
+
+addEventListener("keydown", (event) => {
+  const { target, key } = event;
+  if ($("keys").open || event.altKey) return;
+  if (target.matches("input:not([type=range], [type=checkbox], [type=color]), textarea, select")) {
+    if (key === "Escape" || (key === "Enter" && !event.shiftKey && !target.matches("select"))) {
+      event.preventDefault();
+      target.blur();
+    }
+    return;
+  }
+  if (target.matches("button, a, input") && (key === "Enter" || key === " ")) return;
+  if (target.matches("input") && key.startsWith("Arrow")) return;
+  const shift = event.shiftKey && /^([a-z]|Arrow.*)$/i.test(key) ? "Shift+" : "";
+  const name = shift + (NAMES[key] ?? (key.length === 1 ? key.toUpperCase() : key));
+  if ((event.ctrlKey || event.metaKey) && !/^(Shift\+)?[ZY]$/.test(name)) return;
+  const action = bindings.find(([, keys]) => name in keys)?.[1][name];
+  if (!action) return;
+  event.preventDefault();
+  // A key that is held down may move through things, but must not judge one after another.
+  if (!event.repeat || /[↑↓←→+-]$/.test(name)) action();
+});
+
+// After the mouse has used a control, the keys belong to the page again.
+let byMouse = false;
+addEventListener("pointerdown", () => (byMouse = true));
+addEventListener("keydown", () => (byMouse = false));
+addEventListener("click", ({ target }) => byMouse && target.closest("button, a, [type=checkbox]")?.blur());
+addEventListener("change", ({ target }) => byMouse && target.matches("select, [type=range]") && target.blur());
