@@ -1,0 +1,26 @@
+"""Telling voxels that hold no data from the background: padding, masked regions and blank planes."""
+
+import numpy as np
+
+_SAMPLE = 500_000
+_LEAST_LEVELS = 16  # a drawing with fewer grey levels has no background of its own
+
+
+def padding_value(image: np.ndarray) -> float | None:
+    """Return the value of the voxels that hold no data, or None if there are none.
+
+    That is the lowest value, if a gap parts it from the background's noise. The zeros of a photon
+    counter have no such gap, and neither has the black around objects that were cut out tightly.
+    """
+    values = image.ravel()
+    values = values[:: max(values.size // _SAMPLE, 1) | 1]
+    lowest = values.min()
+    rest = values[values > lowest]
+    levels = np.unique(rest)
+    if len(levels) < _LEAST_LEVELS or len(values) - len(rest) < 2:
+        return None
+    dark, below, middle, bright = np.percentile(rest, (5, 25, 50, 99.8)).tolist()
+    if dark - float(lowest) <= 2 * (below - dark) + 2 * float(np.diff(levels).min()):
+        return None
+    has_background = 2 * len(rest) > len(values) or bright - middle > 2.5 * (middle - dark)
+    return float(lowest) if has_background else None
