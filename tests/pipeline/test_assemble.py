@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import tifffile
 
+import cellweave
 from cellweave.objects import Objects
 from cellweave.pipeline.assemble import assemble
 
@@ -35,3 +37,26 @@ def test_dropping_flagged_cells_is_counted_and_labels_stay_consecutive(found):
     assert np.unique(paired.nuclei).tolist() == [0, 1]
     assert paired.columns["confidence"].tolist() == [0.7]
     assert list(paired.removed.values()) == [1, 1, 1]
+
+
+@pytest.mark.parametrize("block", [None, (8, 16, 16)])
+@pytest.mark.parametrize(
+    ("flag", "left"),
+    [("touches_z_border", [125, 150]), ("touches_xy_border", [125, 175]), ("touches_border", [125])],
+)
+def test_each_border_can_be_dropped_alone(tmp_path, flag, left, block):
+    labels = np.zeros((12, 32, 32), np.uint16)
+    labels[3:8, 13:18, 13:18], labels[3:8, 3:8, 26:], labels[:7, 22:27, 4:9] = 1, 2, 3
+    options = {"voxel_size": (1, 1, 1), "drop": flag, "block": block, "workers": 1}
+    result = cellweave.compose(labels, labels, labels, out=tmp_path / "out", **options)
+    assert sorted(result.table["voxels"]) == left
+
+
+def test_dropping_every_object_says_what_was_dropped(cli, tmp_path):
+    labels = np.zeros((5, 24, 24), np.uint16)
+    labels[:, 3:9, 3:9], labels[:, 13:20, 13:20] = 1, 2
+    tifffile.imwrite(tmp_path / "masks.tif", labels)
+    views = [word for view in ("--xy", "--xz", "--yz") for word in (view, tmp_path / "masks.tif")]
+    run = cli("compose", *views, "--voxel-size", "1,1,1", "--drop", "touches_border", "--out", tmp_path / "o")
+    assert "Found 0 cells, after --drop removed 2 flagged touches_border." in run.stdout
+    assert "touches_xy_border" in run.stdout

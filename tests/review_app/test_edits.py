@@ -10,8 +10,8 @@ import pytest
 import tifffile
 
 import cellweave
+from cellweave.io.checksums import fingerprint
 from cellweave.io.records import sealed
-from cellweave.io.results import fingerprint
 from cellweave.lazy import Lazy
 from cellweave.measurement.table import measure_labels
 from cellweave.pipeline.finish import Found, finish

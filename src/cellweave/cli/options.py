@@ -26,5 +26,9 @@ Block = Annotated[
 ]
 Drop = Annotated[
     str | None,
-    typer.Option(metavar="FLAG,..", help="Remove no_nucleus, several_nuclei, stray_nucleus, touches_border."),
+    typer.Option(
+        metavar="FLAG,..",
+        help="Remove no_nucleus, several_nuclei, stray_nucleus, touches_border, "
+        "touches_xy_border, touches_z_border.",
+    ),
 ]

@@ -100,12 +100,12 @@ def cut_pieces(canvas: np.ndarray, region: Region, shape: Sequence[int]) -> tupl
     core = tuple(map(slice, extent(region)))
     pieces = canvas >> 1
     facts = {"object": split_pieces(pieces)}
-    on_border = np.zeros(len(facts["object"]), bool)
+    on_border = np.zeros((len(facts["object"]), 3), bool)
     for axis, span in enumerate(region):
         for name, at, is_end in (("low", 0, span.start == 0), ("high", -1, span.stop == shape[axis])):
             plane: Any = (*core[:axis], at, *core[axis + 1 :])
             if is_end:
-                on_border[pieces[plane]] |= shape[axis] > 1 or axis > 0
+                on_border[pieces[plane], axis] |= shape[axis] > 1 or axis > 0
                 continue
             shapes = (canvas[plane] >> 1)[None]
             split_pieces(shapes)
@@ -132,7 +132,7 @@ class Joined:
     source: np.ndarray
     has_nucleus: np.ndarray
     on_border: np.ndarray
-    """These three have label i at i - 1."""
+    """These three have label i at i - 1. The last has a column for each axis."""
 
 
 def join_pieces(blocks: Blocks, pieces: Sequence[Arrays], choice: Choice) -> Joined:
@@ -153,8 +153,8 @@ def join_pieces(blocks: Blocks, pieces: Sequence[Arrays], choice: Choice) -> Joi
     kept = kept[np.argsort(choice.source[of_body[kept]])]
     label = np.zeros(len(size), np.uint32)
     label[kept] = np.arange(1, len(kept) + 1)
-    has_nucleus, touches = (np.bincount(body, values)[kept] > 0 for values in (voxels[:, 1], on_border))
-    return Joined(label[body], starts, choice.source[of_body[kept]], has_nucleus, touches)
+    has_nucleus, *touches = (np.bincount(body, values)[kept] > 0 for values in (voxels[:, 1], *on_border.T))
+    return Joined(label[body], starts, choice.source[of_body[kept]], has_nucleus, np.column_stack(touches))
 
 
 def _connect(starts: np.ndarray, links: Iterable[tuple[int, int, np.ndarray]]) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A batch's folder, and its file of options."""
 
-import shutil
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from cellweave.errors import InputError, reading
-from cellweave.io.output import write_file
-from cellweave.io.records import read_record, write_record
+from cellweave.io.output import remove_own_files, write_file, write_record
+from cellweave.io.records import read_record
 from cellweave.io.results import is_result
 from cellweave.io.samples import file_name
 from cellweave.io.sheets import decode
@@ -61,10 +60,7 @@ class BatchFolder:
 
     def begin(self, settings: Mapping[str, Any]) -> None:
         """Record the settings, and remove the summaries, which would make an unfinished batch look whole."""
-        for name in SUMMARIES:
-            (self.path / name).unlink(missing_ok=True)
-        for abandoned in self.path.glob("results/.*.partial"):
-            shutil.rmtree(abandoned, ignore_errors=True)
+        remove_own_files(self.path / name for name in SUMMARIES)
         write_record(self.path / _RECORD, {"format": FORMAT, "settings": settings})
         (self.path / ".done").mkdir(exist_ok=True)
 

@@ -42,14 +42,6 @@ def write_planes(
         )
 
 
-def planes_files(folder: Path) -> list[str]:
-    """Name what `cellweave planes` wrote in a folder, except subfolders to which masks were added."""
-    if not (folder / PLANES_RECORD).is_file():
-        return []
-    untouched = (v for v in VIEWS if all(_PLANE.fullmatch(file.name) for file in (folder / v).glob("[!.]*")))
-    return [PLANES_RECORD, *untouched]
-
-
 def open_masks(masks: ImageLike, voxel_size: VoxelSizeLike = None) -> Stack:
     """Open masks in a file, a folder, the files that match a pattern, or an array."""
     if isinstance(masks, str | Path) and not is_zarr(path := Path(masks).expanduser()):

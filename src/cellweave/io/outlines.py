@@ -13,8 +13,8 @@ import tifffile
 from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 
 from cellweave.errors import InputError, reading
+from cellweave.io.checksums import is_litter
 from cellweave.io.images import open_image
-from cellweave.io.output import is_litter
 
 _SUFFIXES = (".roi", ".zip", ".tif", ".tiff", ".png")
 _NAME = re.compile(r"(?:mask of )?(.+)[ _.-](xy|xz|yz)(?:[ _.-].*)?", re.IGNORECASE)

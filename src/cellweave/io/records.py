@@ -6,29 +6,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cellweave.errors import InputError, check_format, reading_stored
-from cellweave.io.output import write_file
-
-
-def write_record(path: Path, record: Mapping[str, Any]) -> None:
-    """Save a record, whole or not at all."""
-    write_file(path, json.dumps(sealed(record), indent=2, allow_nan=False).encode() + b"\n")
+from cellweave.errors import check_format, reading_stored
 
 
 def read_record(path: Path, newest: int) -> dict[str, Any]:
-    """Return what `write_record` saved, unless it has changed since, or its format is above `newest`."""
+    """Return a stored record, unless it has changed since, or its format is above `newest`."""
     with reading_stored(path):
         record = json.loads(path.read_bytes())
         check_format(path, record["format"], newest)
         return unsealed(record)
-
-
-def recorded_files(path: Path, newest: int) -> list[str]:
-    """Name a record and the "files" that it lists; none if it is missing or cannot be trusted."""
-    try:
-        return [path.name, *read_record(path, newest)["files"]]
-    except InputError:
-        return []
 
 
 def sealed(record: Mapping[str, Any]) -> dict[str, Any]:

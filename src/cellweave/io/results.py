@@ -1,7 +1,5 @@
 """The result folder."""
 
-import hashlib
-import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -13,11 +11,12 @@ import pandas as pd
 from cellweave.correction.applying import corrected_stack, corrected_tables
 from cellweave.correction.history import History
 from cellweave.errors import InputError, reading_stored
-from cellweave.io.edits import COUNT, LOCK, EditLog
+from cellweave.io.checksums import checksum, fingerprint
+from cellweave.io.edits import EditLog
 from cellweave.io.formats import refuse_batch
 from cellweave.io.images import ImageLike, open_image, open_labels, read_labels
-from cellweave.io.output import check_folder, is_litter, whole_folder
-from cellweave.io.records import read_record, recorded_files, write_record
+from cellweave.io.output import check_folder, whole_folder, write_record
+from cellweave.io.records import read_record
 from cellweave.io.tables import read_table, write_table
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.lazy import Lazy, MapTasks, in_turn
@@ -30,8 +29,6 @@ Folder = str | os.PathLike[str]
 Writers = Mapping[str, Callable[[Path], object]]
 """File names, each with the function that writes that file at the path it is given."""
 
-_HASH_CONTENT_UP_TO = 2**30  # bytes
-
 
 def check_output(out: Folder | None, *, overwrite: bool = False, inputs: Iterable[object] = ()) -> None:
     """Raise an InputError unless a result can be saved at `out`. Call it before the long work.
@@ -40,7 +37,7 @@ def check_output(out: Folder | None, *, overwrite: bool = False, inputs: Iterabl
     """
     if out is not None:
         paths = [item.source.path if isinstance(item, Stack) else item for item in inputs]
-        check_folder(Path(out), _result_files, overwrite, paths)
+        check_folder(Path(out), "run.json", overwrite, paths)
 
 
 def write_result(
@@ -57,7 +54,7 @@ def write_result(
 
     Lazy labels are saved as OME-Zarr, by tasks that `run` runs.
     """
-    with whole_folder(Path(out), _result_files, overwrite, scratch) as folder:
+    with whole_folder(Path(out), "run.json", overwrite, scratch) as folder:
         for number, (name, labels) in enumerate(result.volumes.items()):
             if isinstance(labels, Lazy):
                 from cellweave.io.export.ome_zarr import write_labels  # Zarr is slow to import
@@ -73,10 +70,8 @@ def write_result(
         write_table(folder / "contacts.csv", result.contacts)
         for name, write in files.items():
             write(folder / name)
-        names = sorted(entry.name for entry in folder.iterdir())
-        checksums = {name: fingerprint(folder / name, math.inf) for name in names if name != "report.html"}
-        record = {"files": sorted([*names, "run.json"]), "checksums": checksums}
-        write_record(folder / "run.json", result.run | record)
+        names = sorted(["run.json", *(entry.name for entry in folder.iterdir())])
+        write_record(folder / "run.json", result.run | {"files": names})
 
 
 def read_result(folder: Folder) -> Result:
@@ -134,7 +129,7 @@ def stored_file(folder: Path, name: str) -> Path:
     """Return the path of a file of a result, having checked that it is as the run wrote it."""
     path, written = folder / name, read_run(folder)["checksums"][name]
     with reading_stored(path):
-        if not path.exists() or fingerprint(path, math.inf) != written:
+        if not path.exists() or checksum(path) != written:
             raise InputError(
                 f"{path} is missing, damaged or was edited. Restore it from a copy, or make a new result "
                 "by giving the label file itself to `cellweave measure`."
@@ -184,23 +179,6 @@ def open_input(run: Mapping[str, Any], image: ImageLike = None) -> Stack | None:
     return open_image(image, voxel_size=run["voxel_size_um"], channel_names=names, **options)
 
 
-def fingerprint(path: Path, most: float = _HASH_CONTENT_UP_TO) -> str:
-    """Hash the content of a file or folder; above `most` bytes, the names, sizes and dates of its files."""
-    inside = (file for file in path.rglob("*") if file.is_file() and not is_litter(file.name))
-    files = sorted(inside, key=Path.as_posix) if path.is_dir() else [path]  # Windows sorts paths otherwise
-    by_content = sum(file.stat().st_size for file in files) <= most
-    digest = hashlib.sha256()
-    for file in files:
-        status = file.stat()
-        digest.update(os.fsencode(f"{file.relative_to(path).as_posix()} {status.st_size} "))
-        if by_content:
-            with file.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
-        else:
-            digest.update(str(status.st_mtime_ns).encode())
-    return digest.hexdigest()
-
-
 def _read_volumes(stack: Stack) -> Labels:
     if stack.source.format == "OME-Zarr":
         volumes = [Lazy.of(stack.at(time)) for time in range(stack.n_times)]
@@ -208,8 +186,3 @@ def _read_volumes(stack: Stack) -> Labels:
     if stack.n_times == 1:
         return read_labels(stack)
     return np.stack([read_labels(stack.at(time)) for time in range(stack.n_times)])
-
-
-def _result_files(folder: Path) -> list[str]:
-    files = recorded_files(folder / "run.json", FORMAT)
-    return files and [*files, LOCK, COUNT]

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from cellweave.errors import InputError, reading_stored
-from cellweave.io.output import check_file
-from cellweave.io.records import read_record, write_record
+from cellweave.io.output import check_file, write_record
+from cellweave.io.records import read_record
 from cellweave.quality.metrics import NAMES
 from cellweave.quality.published import ScoreModel, published_models
 
@@ -43,7 +43,12 @@ def read_score_model(model: ScoreModelLike) -> ScoreModel:
 
 def check_model_output(path: Path, overwrite: bool) -> None:
     """Raise an InputError unless a model can be saved at `path`. Only an earlier model is ever replaced."""
-    check_file(path, read_score_model, "score model", overwrite)
+
+    def read_own(file: Path) -> None:
+        read_record(file, FORMAT)  # a published model has no checksum, and is not ours to replace
+        read_score_model(file)
+
+    check_file(path, read_own, "score model from `cellweave calibrate`", overwrite)
 
 
 def write_score_model(path: Path, model: ScoreModel, origin: Mapping[str, Any]) -> None:

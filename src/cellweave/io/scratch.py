@@ -28,7 +28,7 @@ def stamp(*facts: object) -> str:
         return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else str(value)
 
     text = json.dumps([version("cellweave"), facts], sort_keys=True, default=spell)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(text.encode()).hexdigest()[:12]  # short, as Windows limits paths
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def scratch_folder(out: Path, name: str) -> Iterator[Path]:
     root = target.with_name(f".{target.name}.unfinished")
     try:
         with locked(root, out):
-            for entry in [*root.iterdir(), *root.glob("*/.*.partial")]:
+            for entry in list(root.iterdir()):
                 if entry.name not in (LOCK, name):
                     shutil.rmtree(entry, ignore_errors=True)
             (root / name).mkdir(exist_ok=True)

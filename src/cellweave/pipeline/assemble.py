@@ -10,7 +10,9 @@ from cellweave.labels.counts import relabel
 from cellweave.objects import Objects
 from cellweave.pipeline.finish import Found
 
-FLAGS = ("no_nucleus", "several_nuclei", "stray_nucleus", "touches_border")
+BORDERS = {"touches_border": (0, 1, 2), "touches_xy_border": (1, 2), "touches_z_border": (0,)}
+"""The axes at whose ends an object gets each flag."""
+FLAGS = ("no_nucleus", "several_nuclei", "stray_nucleus", *BORDERS)
 
 
 def parse_flags(flags: str | Iterable[str] | None) -> list[str]:
@@ -42,7 +44,9 @@ def assemble(found: Mapping[str, Objects], drop: Sequence[str] = ()) -> Found:
         details = {"nuclei_trimmed_to_their_cell": paired.trimmed}
     kept = np.arange(len(confidence)) > 0
     for flag in drop:
-        flagged = _on_border(volumes[main], len(kept)) if flag == "touches_border" else flags.get(flag, False)
+        flagged = flags.get(flag, np.zeros(len(kept), bool))
+        if flag in BORDERS:
+            flagged = _on_border(volumes[main], len(kept), BORDERS[flag])
         removed[f"{main}: flagged {flag}"] = int((kept & flagged).sum())
         kept &= np.logical_not(flagged)
     if drop:
@@ -51,8 +55,9 @@ def assemble(found: Mapping[str, Objects], drop: Sequence[str] = ()) -> Found:
     return Found(volumes.get("cells"), volumes.get("nuclei"), columns, removed, details)
 
 
-def _on_border(labels: np.ndarray, count: int) -> np.ndarray:
+def _on_border(labels: np.ndarray, count: int, axes: Sequence[int]) -> np.ndarray:
     flagged = np.zeros(count, bool)
-    for axis in range(len(labels) == 1, 3):
-        flagged[labels.take([0, -1], axis)] = True
+    for axis in axes:
+        if axis > 0 or len(labels) > 1:  # a single plane has no border in z
+            flagged[labels.take([0, -1], axis)] = True
     return flagged

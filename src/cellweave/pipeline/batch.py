@@ -15,11 +15,13 @@ import pandas as pd
 
 from cellweave.errors import InputError, reading
 from cellweave.io.batches import BatchFolder, read_options
+from cellweave.io.checksums import fingerprint
 from cellweave.io.images import open_image
-from cellweave.io.output import check_folder, whole_file
-from cellweave.io.results import Folder, fingerprint, read_run, result_tables
+from cellweave.io.output import check_folder, own_file
+from cellweave.io.ownership import reason_to_keep
+from cellweave.io.results import Folder, read_run, result_tables
 from cellweave.io.samples import Sample, find_samples, with_defaults
-from cellweave.io.scratch import LOCK, locked, stamp
+from cellweave.io.scratch import locked, stamp
 from cellweave.io.tables import write_table, write_tables
 from cellweave.memory import BASE, parse_memory
 from cellweave.models.layout import ROLES
@@ -104,7 +106,7 @@ def batch(
     say(f"{counted(len(samples), 'images')}. The first:")
     need = BASE + _largest_need(command, samples)
     if folder.settings() is None:
-        check_folder(Path(out), lambda _: [LOCK], True, [*sources, *(sample.path for sample in samples)])
+        check_folder(Path(out), None, True, [*sources, *(sample.path for sample in samples)])
     # What one image may use decides its labels, so it must not depend on the number of workers.
     share = int(min(need, budget))
     processes = max(min(cores, (budget - BASE) // share), 1)
@@ -214,11 +216,12 @@ def _run(folder: BatchFolder, command: str, memory: int, sample: Sample) -> None
     if folder.settings() is None:
         raise InputError(f"A worker cannot see {folder.path}. Put --out on a file system that all share.")
     made_from, limits = _stamp(command, sample), {"memory": memory} if command == "segment" else {}
+    result = folder.result(sample.name)
+    if result.is_dir() and (kept := reason_to_keep(result, "run.json")):
+        raise InputError(f"It needs doing again, but {result} holds {kept}. Rename or delete that folder.")
     folder.mark(sample.name, "")
     with hide_progress():
-        _COMMANDS[command](
-            sample.path, out=folder.result(sample.name), overwrite=True, **sample.options, **limits
-        )
+        _COMMANDS[command](sample.path, out=result, overwrite=True, **sample.options, **limits)
     folder.mark(sample.name, made_from)
 
 
@@ -251,12 +254,12 @@ def _summarise(
             errors[sample.name] = str(error)
         rows.append(row | {"error": errors.get(sample.name, "")})
     images = outliers_first(pd.DataFrame(rows, columns=_COLUMNS).astype({"objects": "Int64"}))
-    with whole_file(folder.path / "cells.csv") as path:
+    with own_file(folder.path / "cells.csv") as path:
         write_tables(
             path, list(columns), (table_of(sample) for sample in samples if sample.name not in errors)
         )
-    with whole_file(folder.path / "images.csv") as path:
+    with own_file(folder.path / "images.csv") as path:
         write_table(path, images)
-    with whole_file(folder.path / "report.html") as path:
+    with own_file(folder.path / "report.html") as path:
         write_summary(path, folder.path.name, images, settings)
     return images

@@ -17,6 +17,7 @@ from cellweave.io.scratch import load_arrays, read_volume, save_arrays, save_vol
 from cellweave.labels.counts import relabel
 from cellweave.labels.dtypes import label_dtype
 from cellweave.lazy import Lazy
+from cellweave.pipeline.assemble import BORDERS
 from cellweave.pipeline.finish import Found
 from cellweave.pipeline.pool import Pool
 from cellweave.progress import say, step
@@ -158,8 +159,9 @@ def _as_found(
     for note in notes:
         removed.update({f"{reason} (counted per block)": count for reason, count in note["removed"].items()})
     kept = np.ones(len(joined.source), bool)
+    borders = {flag: joined.on_border[:, axes].any(axis=1) for flag, axes in BORDERS.items()}
     for flag in drop:
-        flagged = (columns | {"touches_border": joined.on_border}).get(flag, False)
+        flagged = (columns | borders).get(flag, False)
         removed[f"{kinds[0]}: flagged {flag}"] = int((kept & flagged).sum())
         kept &= np.logical_not(flagged)
     dtype = np.dtype(label_dtype(int(kept.sum())))

@@ -14,8 +14,7 @@ import pandas as pd
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, read_labels
-from cellweave.io.output import check_folder, whole_folder
-from cellweave.io.records import recorded_files, write_record
+from cellweave.io.output import check_folder, whole_folder, write_record
 from cellweave.io.results import Folder
 from cellweave.io.score_models import ScoreModelLike, read_score_model
 from cellweave.io.tables import write_table
@@ -111,7 +110,7 @@ def compare(
     published = read_score_model(score_model)
     inputs = [volume.source.path for volume in (stack, *opened)]
     if out is not None:
-        check_folder(Path(out), _own_files, overwrite, inputs)
+        check_folder(Path(out), _RECORD, overwrite, inputs)
     with limit_threads(workers):
         found = {name: _labels(name, candidate, stack) for name, candidate in candidates.items()}
         roles = roles or _joint_roles(runs)
@@ -157,7 +156,7 @@ def compare(
     if not roles:
         say(GUESSED)
     if out is not None:
-        with step("Saving"), whole_folder(Path(out), _own_files, overwrite) as folder:
+        with step("Saving"), whole_folder(Path(out), _RECORD, overwrite) as folder:
             _save(folder, comparison, candidates, stack, used)
     return comparison
 
@@ -217,7 +216,3 @@ def _save(
         "files": sorted(entry.name for entry in folder.iterdir()),
     }
     write_record(folder / _RECORD, record)
-
-
-def _own_files(folder: Path) -> list[str]:
-    return recorded_files(folder / _RECORD, FORMAT)

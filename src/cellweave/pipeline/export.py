@@ -9,8 +9,7 @@ import numpy as np
 from cellweave.errors import InputError
 from cellweave.io.export import imagej, meshes, ome_zarr, outlines, single_cell
 from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_labels, read_labels
-from cellweave.io.output import check_folder, whole_folder
-from cellweave.io.records import recorded_files, write_record
+from cellweave.io.output import check_folder, whole_folder, write_record
 from cellweave.io.results import Folder, is_result, open_input, read_result
 from cellweave.io.units import parse_voxel_size
 from cellweave.labels.counts import box_slices
@@ -69,15 +68,15 @@ def export(
     _check_options(to, smooth, reduce, image)
     source = result.folder if isinstance(result, Result) else result
     folder = _folder(out, source, to)
-    check_folder(folder, _exported_files, overwrite, [image, None if is_result(source) else source])
+    check_folder(folder, _RECORD, overwrite, [image, None if is_result(source) else source])
     result = _load(result, voxel_size, memory)
     stack = open_input(result.run, image) if to == "ome-zarr" else None
     if stack and (stack.n_times, *stack.shape) != (result.n_times, *result.objects.shape[-3:]):
         raise InputError(
             f"{stack.source.name} is not on the labels' grid. Give their own image with --image."
         )
-    check_folder(folder, _exported_files, overwrite, [stack and stack.source.path])
-    with whole_folder(folder, _exported_files, overwrite) as partial:
+    check_folder(folder, _RECORD, overwrite, [stack and stack.source.path])
+    with whole_folder(folder, _RECORD, overwrite) as partial:
         if stack:
             with step("Writing the image") as advance:
                 ome_zarr.write_image(partial / "image.ome.zarr", stack, advance)
@@ -124,10 +123,6 @@ def _folder(out: Folder | None, source: object, to: str) -> Path:
         raise InputError("This result is in no folder. Say where to write with `out`.")
     path = Path(source).resolve() if Path(source).name in ("", "..") else Path(source)
     return path.with_name(f"{path.name if is_result(path) else path.stem.removesuffix('.ome')}-{to}")
-
-
-def _exported_files(folder: Path) -> list[str]:
-    return recorded_files(folder / _RECORD, _RECORD_FORMAT)
 
 
 def _load(source: Result | ImageLike, voxel_size: VoxelSizeLike, memory: Memory) -> Result:

@@ -7,9 +7,8 @@ import numpy as np
 
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
-from cellweave.io.masks import PLANES_FORMAT, PLANES_RECORD, planes_files, write_planes
-from cellweave.io.output import check_folder, whole_folder
-from cellweave.io.records import write_record
+from cellweave.io.masks import PLANES_FORMAT, PLANES_RECORD, write_planes
+from cellweave.io.output import check_folder, whole_folder, write_record
 from cellweave.io.results import Folder
 from cellweave.models.slicing import VIEWS, Slicing
 from cellweave.pipeline.finish import time_points
@@ -46,14 +45,14 @@ def planes(
     views = [
         Slicing.native(stack.shape, stack.spacing, axis) for axis in range(3 if stack.shape[0] > 1 else 1)
     ]
-    check_folder(Path(out), planes_files, overwrite, [stack.source.path])
+    check_folder(Path(out), PLANES_RECORD, overwrite, [stack.source.path])
     record = {
         "format": PLANES_FORMAT,
         "channels": channel_names(stack, roles),
         "pixel_size_um": views[0].pixel,
         "views": {VIEWS[view.axis]: [stack.n_times * stack.shape[view.axis], *view.padded] for view in views},
     }
-    with whole_folder(Path(out), planes_files, overwrite) as folder:
+    with whole_folder(Path(out), PLANES_RECORD, overwrite) as folder:
         for volume in time_points(stack):
             with step("Writing planes") as advance:
                 channels = read_scene(volume, roles).channels.values()

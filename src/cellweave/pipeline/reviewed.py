@@ -1,7 +1,6 @@
 """A result that is open for review: its corrected cells, read a box at a time."""
 
 import os
-import shutil
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from cellweave.errors import InputError
 from cellweave.io.bricks import Bricks
 from cellweave.io.edits import EditLog, saving
 from cellweave.io.images import ImageLike
+from cellweave.io.output import own_file
 from cellweave.io.results import open_input, read_result, read_run, result_labels, result_tables
 from cellweave.pipeline.judging import check_grid
 from cellweave.pipeline.roles import recorded_roles
@@ -113,13 +113,11 @@ class Reviewed:
                 return
             self.log.catch_up()
             sections = review_sections(self.log.history, self.kind)
-            partial = report.with_name(f".report.{os.getpid()}.partial")
-            with saving(report):
+            with saving(report), own_file(report) as partial:
                 write_report(partial, read_result(self.folder), self.image, self.stains, sections)
                 os.utime(partial, ns=(stamp, stamp))
                 if report.exists() and not first.exists():
-                    shutil.copyfile(report, first)
-                partial.replace(report)
+                    report.rename(first)
 
     def _stains(self) -> dict[str, list[int]]:
         """The channels by role, as the run's settings name them."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from cellweave.io.output import whole_folder
+from cellweave.io.output import record_checksums, whole_folder
 from cellweave.io.results import Folder
 from cellweave.io.samples import file_name
 from cellweave.io.tables import write_table
@@ -22,13 +22,13 @@ from cellweave.study.store import VIEWS
 
 _FAULTS = [(), (), (), (), *((fault,) for fault in FAULTS)]
 _NOTICE = "This study is simulated. Its outlines and verdicts come from the known shapes, not from people."
-_MARKER = "SIMULATED.txt"
+_MARKER, _RECORD = "SIMULATED.txt", ".demo.json"
 
 
 def demo(out: Folder = "cellweave-demo", *, overwrite: bool = False) -> Path:
     """Simulate 30 cells in three groups, and take them through a whole study. Returns the report's path."""
     out, rng, truths = Path(out), np.random.default_rng(0), {}
-    with whole_folder(out, _demo_files, overwrite) as folder, step("Simulating cells") as advance:
+    with whole_folder(out, _RECORD, overwrite) as folder, step("Simulating cells") as advance:
         (folder / _MARKER).write_text(_NOTICE + "\n")
         for kind in KINDS:
             (folder / "stacks" / kind).mkdir(parents=True)
@@ -54,11 +54,9 @@ def demo(out: Folder = "cellweave-demo", *, overwrite: bool = False) -> Path:
     ]
     write_table(out / "verdicts.csv", pd.DataFrame(rows, columns=["stack", "recipe", "verdict", "note"]))
     evaluate(study, verdicts=out / "verdicts.csv")
-    return report(study)
-
-
-def _demo_files(folder: Path) -> list[str]:
-    return [_MARKER, "stacks", "study", "outlines", "verdicts.csv"] if (folder / _MARKER).exists() else []
+    page = report(study)
+    record_checksums(out, _RECORD)
+    return page
 
 
 def _draw(silhouette: np.ndarray, rng: np.random.Generator) -> np.ndarray:

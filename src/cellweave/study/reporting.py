@@ -8,7 +8,7 @@ import pandas as pd
 from PIL import Image
 
 from cellweave.errors import InputError
-from cellweave.io.output import whole_folder
+from cellweave.io.output import report_folder, whole_folder
 from cellweave.io.results import Folder
 from cellweave.io.samples import file_name
 from cellweave.io.tables import write_table
@@ -60,8 +60,7 @@ def report(study: Folder | Study, *, recipes: str | Sequence[str] | None = None)
     shown = {row.stack: row.role for row in tables["sample"].head(_SHOWN).itertuples()}
     shown |= doubtful.head(_SHOWN).to_dict()
     out = study.folder / "report"
-    ours = ["report.html", "mosaics", *(f"{name}.csv" for name in tables)]
-    with whole_folder(out, lambda folder: ours, overwrite=True) as folder, step("Drawing mosaics") as advance:
+    with report_folder(out) as folder, step("Drawing mosaics") as advance:
         (folder / "mosaics").mkdir()
         for start in range(0, len(stacks), _MOSAICS_AT_ONCE):
             in_threads(
@@ -93,7 +92,7 @@ def masks(study: Folder | Study, *, out: Folder, recipe: str = "auto", overwrite
     study, recipe = open_finished(study), recipe_name(recipe)
     stacks = study.stacks()
     names = [f"{file_name(stack)}.mask.ome.tif" for stack in stacks["stack"]]
-    with whole_folder(Path(out), lambda folder: names, overwrite) as folder, step("Saving masks") as advance:
+    with whole_folder(Path(out), ".masks.json", overwrite) as folder, step("Saving masks") as advance:
         for done, (name, row) in enumerate(zip(names, stacks.itertuples(), strict=True)):
             size = row.voxel_z_um, row.voxel_y_um, row.voxel_x_um
             write_ome_tiff(folder / name, study.mask(row.stack, recipe).array().view(np.uint8), "ZYX", size)

@@ -12,12 +12,13 @@ from typing import Any
 import psutil
 
 from cellweave.errors import InputError
+from cellweave.io.checksums import fingerprint, is_litter
 from cellweave.io.headers import Scene
 from cellweave.io.images import VoxelSizeLike
-from cellweave.io.output import check_folder, is_litter
-from cellweave.io.results import Folder, fingerprint
+from cellweave.io.output import check_folder
+from cellweave.io.results import Folder
 from cellweave.io.samples import Sample, file_name, read_samples, with_defaults
-from cellweave.io.scratch import LOCK, locked
+from cellweave.io.scratch import locked
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.io.units import parse_voxel_size
 from cellweave.isolation.recipes import Search
@@ -95,7 +96,7 @@ def run(
     )
     need = _memory_need(samples)
     if not (out / FILE).exists():
-        check_folder(out, lambda folder: [LOCK], True, [source, *(sample.path for sample in samples)])
+        check_folder(out, None, True, [source, *(sample.path for sample in samples)])
     with locked(out, out):
         settings = options | {"thresholds": str(search), "min_size": min_size}
         stamps = {sample.name: _stamp(sample, search) for sample in samples}

@@ -1,0 +1,59 @@
+"""Hashes that tell whether files have changed."""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+HASH_CONTENT_UP_TO = 2**30  # bytes
+_SAMPLED_BYTES = 2**24
+
+
+def is_litter(name: str) -> bool:
+    """Tell whether a file is one that a file manager, or an office program as its lock, leaves behind."""
+    return name in (".DS_Store", "Thumbs.db", "desktop.ini") or name.startswith(("._", ".~lock.", "~$"))
+
+
+def checksum(path: Path) -> str:
+    """Hash the whole content of a file or folder, however large."""
+    return fingerprint(path, math.inf)
+
+
+def fingerprint(path: Path, most: float = HASH_CONTENT_UP_TO) -> str:
+    """Hash the content of a file or folder; above `most` bytes, the names, sizes and dates of its files."""
+    files = files_within([path])
+    by_content = sum(file.stat().st_size for file in files) <= most
+    digest = hashlib.sha256()
+    for file in files:
+        status = file.stat()
+        digest.update(os.fsencode(f"{file.relative_to(path).as_posix()} {status.st_size} "))
+        if by_content:
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        else:
+            digest.update(str(status.st_mtime_ns).encode())
+    return digest.hexdigest()
+
+
+def content_sample(paths: Iterable[Path]) -> str:
+    """Hash 16 MiB from all over some files. Unlike the fingerprint of a large image, it survives copying."""
+    files, digest = files_within(paths), hashlib.sha256()
+    chosen = files[:: -(-len(files) // 64)] if files else []
+    pieces = 256 // max(len(chosen), 1)
+    for file in chosen:
+        size = file.stat().st_size
+        with file.open("rb") as stream:
+            for piece in range(pieces):
+                stream.seek(size * piece // pieces)
+                digest.update(stream.read(_SAMPLED_BYTES // 256))
+    return digest.hexdigest()
+
+
+def files_within(paths: Iterable[Path]) -> list[Path]:
+    """Return the files among some paths and at any depth in the folders among them, without litter."""
+    files = []
+    for path in paths:
+        inside = (file for file in path.rglob("*") if file.is_file() and not is_litter(file.name))
+        files += sorted(inside, key=Path.as_posix) if path.is_dir() else [path]  # Windows sorts otherwise
+    return files
