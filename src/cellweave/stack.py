@@ -1,5 +1,6 @@
 """An image whose pixels are read on demand, with its voxel size and channel names."""
 
+import platform
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,8 @@ Channel = int | str
 Region = tuple[slice, ...]
 
 UNKNOWN_SIZE: VoxelSize = (None, None, None)
+# Microscopes stay well inside these. A size typed in nm among others in µm is off by 1,000.
+_FINEST_RATIO, _COARSEST_RATIO = 0.02, 300
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class Source:
     scene: int = 0
     parts: tuple[Path, ...] = ()
     """The files with this scene's pixels and metadata, as absolute paths, unless `path` holds it all."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about this file."""
+    axes_question: str = ""
+    """Why the file's axes cannot be trusted, and what to answer. It is raised unless the user gives them."""
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -89,9 +96,16 @@ class Stack:
         A single plane needs no z size: its x size stands in.
         """
         z, y, x = self.voxel_size
-        if self.shape[0] == 1:
-            z = z or x
-        return complete_size((z, y, x), self.source.name)
+        is_plane = self.shape[0] == 1
+        z, y, x = complete_size((z or x if is_plane else z, y, x), self.source.name)
+        for axis, size in [("z", z), ("y", y)][is_plane:]:
+            if not _FINEST_RATIO <= size / x <= _COARSEST_RATIO:
+                raise InputError(
+                    f"{self.source.name} has voxels of {z:g} × {y:g} × {x:g} µm (z, y, x). The ratio of "
+                    f"{axis} to x is {size / x:.4g}, outside the limits of {_FINEST_RATIO:g} to "
+                    f"{_COARSEST_RATIO}. Is one size in another unit? Give --voxel-size Z,Y,X in µm."
+                )
+        return z, y, x
 
     def at(self, time: int) -> "Stack":
         """Return the same image at another time point."""
@@ -129,7 +143,7 @@ class Stack:
             for axis, length in zip(self.axes, self.source.shape, strict=True)
         )
         with reading(self.source.name):
-            block = np.asarray(self.source.read(key))
+            block = self._read_source(key)
             spatial = [self.axes.index(axis) for axis in "ZYX" if axis in self.axes]
             block = np.moveaxis(block, spatial, range(-len(spatial), 0))
             depth = block.shape[-3] if "Z" in self.axes else 1
@@ -140,6 +154,15 @@ class Stack:
                 "Replace them with the background value, for example with numpy.nan_to_num."
             )
         return volume
+
+    def _read_source(self, key: Region) -> np.ndarray:
+        try:
+            return np.asarray(self.source.read(key))
+        except FileNotFoundError as error:
+            raise InputError(
+                f"{error.filename or self.source.name} cannot be found on the computer {platform.node()}. "
+                "Put it back if it was moved. On a cluster, every worker must see it under this path."
+            ) from error
 
     def describe(self) -> str:
         """Say in a few lines how the image was read."""

@@ -13,6 +13,8 @@ def resolve_axes(source: Source, given: str | None) -> tuple[str, tuple[str, ...
     """
     if given is not None:
         return _fit(source, given.strip().upper()), ()
+    if source.axes_question:
+        raise InputError(source.axes_question)
     axes = "".join(axis if axis in "TCZYXS" else "Q" for axis in source.axes)
     unnamed = [i for i, axis in enumerate(axes) if axis == "Q" and source.shape[i] > 1]
     if len(unnamed) == 1 and set(axes) <= set("QSYX") and _is_complete(axes):

@@ -31,8 +31,9 @@ _FORMATS = {
     ".sis": ("an arivis image", _VENDOR),
     ".poir .mpoir": ("a zip archive of Olympus images", "Unzip it, and give the .oir files."),
     ".npz": ("an archive of NumPy arrays", "Save the array by itself, with numpy.save."),
-    ".ims .h5 .hdf5 .oir .oif .oib": ("an image", _BIO_FORMATS),
+    ".n5": ("an N5 store", "Open it in Fiji, and save it as OME-Zarr or HDF5."),
 }
+_PICTURES = (".jpg", ".jpeg", ".bmp", ".gif", ".avi", ".mp4", ".mov")
 _BY_ENDING = {ending: known for endings, known in _FORMATS.items() for ending in endings.split()}
 
 
@@ -43,3 +44,10 @@ def conversion_advice(path: Path) -> str | None:
         if name.endswith(ending):
             return f"{path} is {what}, in a format that cellweave does not read. {cure}"
     return None
+
+
+def picture_advice(path: Path) -> str | None:
+    """Return the message for a picture or a movie. Those are mostly previews, so a batch passes them by."""
+    if path.suffix.lower() not in _PICTURES:
+        return None
+    return f"{path} is a picture or a movie. Give the microscope's own file, or save this as TIFF in Fiji."

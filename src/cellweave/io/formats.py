@@ -1,20 +1,25 @@
 """Choosing the reader for a path. Each reader is imported only when it is needed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 
 from cellweave.errors import InputError, reading
-from cellweave.io.converters import conversion_advice
+from cellweave.io.converters import conversion_advice, picture_advice
 from cellweave.io.folders import open_folder
 from cellweave.io.headers import Scene, SeveralScenes
 from cellweave.stack import Source
 
 KNOWN = (
-    "TIFF, OME-TIFF, ImageJ hyperstacks, OME-Zarr, Zeiss CZI, Leica LIF, Nikon ND2, PNG, "
-    "and folders with a file per plane or channel"
+    "TIFF, OME-TIFF, ImageJ hyperstacks, OME-Zarr, Zeiss CZI, Leica LIF, Nikon ND2, Olympus OIR, OIF and "
+    "OIB, Imaris, HDF5, Micro-Manager, MetaMorph, NumPy, PNG, and folders with a file per plane or channel"
 )
-SUFFIXES = (".tif", ".tiff", ".tf2", ".tf8", ".btf", ".lsm", ".stk", ".czi", ".lif", ".nd2", ".png")
+_ARRAY_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".npy")
+_HEADER_SUFFIXES = (".ome", ".nd", ".oif")
+SUFFIXES = (
+    *(".tif", ".tiff", ".tf2", ".tf8", ".btf", ".lsm", ".stk", ".png", ".ozx", ".zarr.zip"),
+    *(".czi", ".lif", ".nd2", ".oir", ".oib", ".ims", *_ARRAY_SUFFIXES, *_HEADER_SUFFIXES),
+)
 
 _BY_SIGNATURE = {
     (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): "tiff:open_tiff",
@@ -22,6 +27,23 @@ _BY_SIGNATURE = {
     (b"\x70\0\0\0",): "lif:open_lif",
     (b"\xda\xce\xbe\x0a",): "nd2:open_nd2",
     (b"\x89PNG",): "png:open_png",
+    (b"\x89HDF",): "hdf5:open_hdf5",
+    (b"\x93NUMPY",): "bare:open_npy",
+    (b"OLYMPUSRAWFORMAT",): "olympus:open_oir",
+    (b'"NDInfoFile"',): "metamorph:open_nd",
+}
+# These start as other formats do, or with nothing fixed: the ending, and bytes that the start must hold.
+_BY_ENDING = {
+    (".nd2", b"jP  "): "nd2:open_nd2",
+    (".oib", b"\xd0\xcf\x11\xe0"): "olympus:open_oif",
+    (".oif", b"["): "olympus:open_oif",
+    (".ozx", b"PK"): "ome_zarr:open_zarr",
+    (".zip", b"PK"): "ome_zarr:open_zarr",
+    (".ome", b"<"): "ome_tiff:open_companion",
+    (".xml", b"<OME"): "ome_tiff:open_companion",
+    (".xml", b"<SpimData"): "hdf5:open_bdv_xml",
+    (".index", b"NDTiff"): "micro_manager:open_ndtiff",
+    **{(ending, b"\x89HDF"): "hdf5:open_hdf5" for ending in _ARRAY_SUFFIXES},
 }
 
 
@@ -46,10 +68,9 @@ def open_path(path: Path, scene: Scene) -> Source:
         if reader := _reader(path):
             return resolve_name(f"cellweave.io.readers.{reader}")(path, scene)
         if path.is_dir() and (files := image_files(path)):
-            return open_folder(path, files, lambda file: open_path(file, scene))
-    raise InputError(
-        conversion_advice(path) or f"{path} is not an image in a known format. cellweave reads {KNOWN}."
-    )
+            return _open_set(path, files, scene) or open_folder(path, files, lambda f: open_path(f, scene))
+    advice = conversion_advice(path) or picture_advice(path)
+    raise InputError(advice or f"{path} is not an image in a known format. cellweave reads {KNOWN}.")
 
 
 def list_contents(path: Path) -> Contents:
@@ -67,17 +88,41 @@ def is_image(path: Path) -> bool:
     folder of planes is not an image by this test.
     """
     if path.is_dir():
-        return _reader(path) is not None
-    return path.suffix.lower() in SUFFIXES or conversion_advice(path) is not None
+        return _reader(path) is not None or conversion_advice(path) is not None
+    return _is_named_as_image(path) or conversion_advice(path) is not None
+
+
+def _is_named_as_image(path: Path) -> bool:
+    name = path.name.lower()
+    return name.endswith(SUFFIXES) and not name.endswith("_seg.npy")  # Cellpose's pickled session
 
 
 def _reader(path: Path) -> str | None:
     """The module in `readers` and its function that open a path."""
     if not path.is_file():
+        if any((folder / "NDTiff.index").is_file() for folder in (path, path / "Full resolution")):
+            return "micro_manager:open_ndtiff"
         return "ome_zarr:open_zarr" if is_zarr(path) else None
     with path.open("rb") as file:
-        start = file.read(16)
-    return next((reader for signs, reader in _BY_SIGNATURE.items() if start.startswith(signs)), None)
+        start = file.read(4096)
+    readers = [reader for signatures, reader in _BY_SIGNATURE.items() if start.startswith(signatures)]
+    readers += [
+        r for (ending, mark), r in _BY_ENDING.items() if path.suffix.lower() == ending and mark in start
+    ]
+    return next(iter(readers), None)
+
+
+def _open_set(folder: Path, files: list[Path], scene: Scene) -> Source | None:
+    """Open a folder whose files say themselves how they belong together. None if they do not."""
+    first = min(files, key=lambda file: (file.suffix.lower() not in _HEADER_SUFFIXES, file.name))
+    together = set(list_contents(first).files)
+    if len(together) == 1:
+        return None
+    if others := sorted(file.name for file in files if file.resolve() not in together):
+        raise InputError(
+            f"{folder} holds several images: {others[0]} is no part of {first.name}. Give one of its files."
+        )
+    return replace(open_path(first, scene), path=folder)
 
 
 def refuse_batch(path: Path) -> None:
@@ -93,6 +138,10 @@ def is_zarr(path: Path) -> bool:
 
 
 def image_files(folder: Path) -> list[Path]:
-    """Return the files in a folder that are named like images, without hidden ones."""
+    """Return the files in a folder that are named like images, without hidden ones.
+
+    Beside other images, HDF5 and NumPy files are left out: they are then what some tool made of those.
+    """
     visible = (file for file in folder.iterdir() if not file.name.startswith("."))
-    return [file for file in visible if file.suffix.lower() in SUFFIXES and file.is_file()]
+    files = [file for file in visible if _is_named_as_image(file) and file.is_file()]
+    return [file for file in files if file.suffix.lower() not in _ARRAY_SUFFIXES] or files

@@ -55,7 +55,7 @@ def open_image(
         source = _open_source(image, scene)
         axes, notes = resolve_axes(source, axes)
         known = image.voxel_size if isinstance(image, Stack) else source.voxel_size
-        stack = Stack(source, axes, known, _channel_names(source, axes), notes)
+        stack = Stack(source, axes, known, _channel_names(source, axes), source.notes + notes)
     if voxel_size is not None:
         stack = replace(stack, voxel_size=parse_voxel_size(voxel_size, stack.voxel_size))
     if channel_names is not None:
@@ -68,14 +68,14 @@ def open_image(
 
 
 def open_labels(labels: ImageLike, *, voxel_size: VoxelSizeLike = None) -> Stack:
-    """Open a label volume without reading it. Labels have no channels, so three dimensions are ZYX."""
+    """Open a label volume without reading it. Labels have no channels, so unnamed axes are ZYX or TZYX."""
     if not isinstance(labels, Stack):
         source = _open_source(labels, None)
-        if len(source.shape) == 3 and source.axes in ("QQQ", "QYX", "IYX", "SYX", "CYX"):
-            source = replace(source, axes="ZYX", channels=())
-        elif source.axes == "QQQQ" and source.path is None:
-            source = replace(source, axes="TZYX")
-        labels = source
+        if _names_no_axes(source):
+            axes = source.axes if source.axes_question else "TZYX"[-len(source.shape) :]
+        else:
+            axes = None
+        labels = open_image(source, axes=axes)
     stack = open_image(labels, voxel_size=voxel_size)
     if len(stack.channels) > 1:
         raise InputError(
@@ -83,6 +83,23 @@ def open_labels(labels: ImageLike, *, voxel_size: VoxelSizeLike = None) -> Stack
             "Give one channel of whole numbers, with 0 for background."
         )
     return stack
+
+
+def with_axes_of(labels: Stack, image: Stack | None) -> Stack:
+    """Return labels whose file does not name its axes with those of their image, if the shapes agree."""
+    if image is None or not _names_no_axes(labels.source):
+        return labels
+    sizes = {a: n for a, n in zip(image.axes, image.source.shape, strict=True) if a in "TZYX" and n > 1}
+    if [length for length in labels.source.shape if length > 1] != list(sizes.values()):
+        return labels
+    return open_image(labels, axes="".join(sizes)) if {"Y", "X"} <= sizes.keys() else labels
+
+
+def _names_no_axes(labels: Source) -> bool:
+    """Besides Q and I, tifffile makes up S for three or four planes, and C for an ImageJ file."""
+    made_up = ("QQQ", "QYX", "IYX", "SYX", "CYX", "QQQQ", "QQYX", "QSYX")
+    is_bare_array = labels.format == "array" and len(labels.shape) == 3
+    return labels.axes in made_up or is_bare_array or bool(labels.axes_question)
 
 
 def read_labels(labels: ImageLike, region: Region = ()) -> np.ndarray:
@@ -114,6 +131,10 @@ def _open_source(image: ImageLike, scene: Scene) -> Source:
     if source.dtype.kind not in "buif":
         raise InputError(f"{source.name} holds {source.dtype} values. Convert them to integers or floats.")
     check_size(source.name, source.shape, source.dtype.itemsize)
+    if is_path and "Y" not in source.axes and {"Z", "X"} <= set(source.axes):
+        z, _, x = source.voxel_size
+        notes = (*source.notes, "An XZ scan: read as one plane, whose rows (y) are the steps in z.")
+        return replace(source, axes=source.axes.replace("Z", "Y"), voxel_size=(None, z, x), notes=notes)
     return source
 
 

@@ -3,9 +3,11 @@
 Python 3.11 gets czifile 2019, and later Pythons a rewrite with other names. `_tile` and `_decode` hide that.
 """
 
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
@@ -18,6 +20,7 @@ import numpy as np
 
 from cellweave.errors import damaged
 from cellweave.io.headers import BEST_COMPRESSION, Scene, check_size, choose_scene
+from cellweave.io.readers.grid import Index, complete_grid
 from cellweave.io.units import to_um
 from cellweave.stack import Region, Source
 
@@ -41,8 +44,7 @@ class _Tile:
 def open_czi(path: Path, scene: Scene) -> Source:
     """Read the directory of a CZI file. The tiles of a mosaic are put together at their stored positions."""
     with _open(path) as czi:
-        entries = sorted(enumerate(czi.subblock_directory), key=lambda item: item[1].mosaic_index or 0)
-        tiles = [_tile(i, entry) for i, entry in entries if entry.shape == entry.stored_shape]
+        tiles = _finest_tiles(czi.subblock_directory)
         last = _segment(czi, max(czi.subblock_directory, key=lambda entry: entry.file_position))
         if last.data_offset + last.data_size > path.stat().st_size:
             raise damaged(path, "some of its planes are missing")
@@ -57,15 +59,41 @@ def open_czi(path: Path, scene: Scene) -> Source:
     number, scenes = choose_scene(path, [_scene_name(place, places, metadata) for place in places], scene)
     tiles = [tile for tile in tiles if tile.scene == places[number]]
     origin = np.min([tile.start for tile in tiles], axis=0)
-    shape = tuple((np.max([tile.start + tile.shape for tile in tiles], axis=0) - origin).tolist())
+    extent = np.max([tile.start + tile.shape for tile in tiles], axis=0) - origin
     dtype = np.result_type(*{tile.dtype for tile in tiles})
-    check_size(path, shape, dtype.itemsize, path.stat().st_size * BEST_COMPRESSION)
-    z, y, x = (to_um(metadata.findtext(f".//Scaling/Items/Distance[@Id='{a}']/Value"), "m") for a in "ZYX")
+    check_size(path, extent, dtype.itemsize, path.stat().st_size * BEST_COMPRESSION)
     channels = metadata.findall("Metadata/Information/Image/Dimensions/Channels/Channel")
-    names = tuple(channel.get("Name", "") for channel in channels)
+    present = {
+        Index(*at)
+        for tile in tiles
+        for at in itertools.product(*map(range, tile.start[:3], (tile.start + tile.shape)[:3]))
+    }
+    grid = complete_grid(path, present, {c: channel.get("Name", "") for c, channel in enumerate(channels)})
+    shape = (*(len(grid.ticks[axis]) for axis in "TCZ"), *extent[3:].tolist())
+    z, y, x = (to_um(metadata.findtext(f".//Scaling/Items/Distance[@Id='{a}']/Value"), "m") for a in "ZYX")
     axes = _AXES if shape[-1] > 1 else _AXES[:-1]
-    read = partial(_read, path.resolve(), tiles, origin, dtype)
-    return Source("Zeiss CZI", axes, shape[: len(axes)], dtype, read, (z, y, x), names, path, scenes, number)
+    read = partial(_read, path.resolve(), tiles, origin, grid.ticks["C"], dtype)
+    source = Source("Zeiss CZI", axes, shape[: len(axes)], dtype, read, (z, y, x), grid.channels, path)
+    return replace(source, scenes=scenes, scene=number, notes=grid.notes)
+
+
+def _finest_tiles(directory: Any) -> list[_Tile]:
+    """The subblocks in the order of drawing, without the levels of a pyramid.
+
+    Airyscan Fast also stores fewer pixels than a subblock covers, but has no finer copy of them.
+    """
+    tiles = []
+    finest: dict[tuple[Any, ...], tuple[bool, int]] = {}
+    for number, entry in sorted(enumerate(directory), key=lambda item: item[1].mosaic_index or 0):
+        tile = _tile(number, entry)
+        plane = (tile.scene, *tile.start[:3])
+        # Sizes are rounded, so the tiles of one level differ a little in their share of stored pixels.
+        share = math.prod(entry.stored_shape) / math.prod(entry.shape)
+        rank = (entry.pyramid_type == 0, min(round(math.log2(share)), 0))
+        finest[plane] = max(finest.get(plane, rank), rank)
+        tiles.append((tile, plane, rank))
+    has_base = any(is_base for is_base, _ in finest.values())
+    return [tile for tile, plane, rank in tiles if rank == finest[plane] and rank[0] == has_base]
 
 
 @contextmanager
@@ -113,23 +141,40 @@ def _segment(czi: Any, entry: Any) -> Any:
 def _decode(czi: Any, tile: _Tile) -> np.ndarray:
     entry = czi.subblock_directory[tile.entry]
     segment = _segment(czi, entry)
-    if not (_OLD and entry.compression in (_ZSTD, _ZSTD_WITH_HEADER)):
-        return segment.data().reshape(tile.shape)
+    axes = entry.axes if _OLD else entry.dims
+    sizes = dict(zip(axes[:-1], entry.stored_shape, strict=False))
+    stored = [*(sizes.get(axis, 1) for axis in _AXES[:-1]), tile.shape[-1]]
+    pixels = _stored_pixels(segment, entry, tile.dtype, stored)
+    for axis, (have, want) in enumerate(zip(stored, tile.shape, strict=True)):
+        if have != want:  # the nearest pixel, as czifile takes
+            pixels = pixels.take(((np.arange(want) + 0.5) * have / want).astype(int), axis)
+    return pixels
+
+
+def _stored_pixels(segment: Any, entry: Any, dtype: np.dtype, shape: list[int]) -> np.ndarray:
+    if not _OLD:
+        return segment.data().reshape(shape)
+    if entry.compression not in (_ZSTD, _ZSTD_WITH_HEADER):
+        return segment.data(resize=False).reshape(shape)
     data = segment.data(raw=True)
     header = data[: data[0]] if entry.compression == _ZSTD_WITH_HEADER else b""
     pixels = np.frombuffer(imagecodecs.zstd_decode(data[len(header) :]), np.uint8)
-    if header[1:3] == b"\x01\x01" and tile.dtype.itemsize == 2:  # all low bytes, then all high bytes
+    if header[1:3] == b"\x01\x01" and dtype.itemsize == 2:  # all low bytes, then all high bytes
         pixels = pixels.reshape(2, -1).T.ravel()
-    return pixels.view(tile.dtype).reshape(tile.shape)[..., ::-1]  # colours are stored as BGR
+    return pixels.view(dtype).reshape(shape)[..., ::-1]  # colours are stored as BGR
 
 
-def _read(path: Path, tiles: list[_Tile], origin: np.ndarray, dtype: np.dtype, key: Region) -> np.ndarray:
+def _read(
+    path: Path, tiles: list[_Tile], origin: np.ndarray, channels: Sequence[int], dtype: np.dtype, key: Region
+) -> np.ndarray:
     low, high = origin + np.array([(part.start, part.stop) for part in (*key, slice(0, 1))[: len(_AXES)]]).T
-    block = np.zeros(high - low, dtype)
+    block = np.zeros(high - low, dtype)  # a mosaic need not cover its bounding box
     with _open(path) as czi:
-        for tile in tiles:
-            start, stop = np.maximum(low, tile.start), np.minimum(high, tile.start + tile.shape)
-            if (start < stop).all():
-                part = _decode(czi, tile)[tuple(map(slice, start - tile.start, stop - tile.start))]
-                block[tuple(map(slice, start - low, stop - low))] = part
+        for number, channel in enumerate(channels[key[1]]):
+            low[1], high[1] = channel, channel + 1
+            for tile in tiles:
+                start, stop = np.maximum(low, tile.start), np.minimum(high, tile.start + tile.shape)
+                if (start < stop).all():
+                    part = _decode(czi, tile)[tuple(map(slice, start - tile.start, stop - tile.start))]
+                    block[:, number : number + 1][tuple(map(slice, start - low, stop - low))] = part
     return block.reshape(block.shape[: len(key)])

@@ -19,8 +19,8 @@ def open_lif(path: Path, scene: Scene) -> Source:
     with liffile.LifFile(path) as lif:
         found = []
         for series, image in enumerate(lif.images):
-            if not image.is_flim:
-                check_size(path, image.shape, image.dtype.itemsize, path.stat().st_size)
+            if not image.is_flim and image.sizes and image.memory_block.size:
+                check_size(path, image.shape, 1, path.stat().st_size)
                 found += [(name, series, fixed) for name, fixed in split_scenes(image.path, image.sizes)]
         number, scenes = choose_scene(path, [name for name, _, _ in found], scene)
         _, series, fixed = found[number]

@@ -1,5 +1,7 @@
 """Nikon ND2 files."""
 
+import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import numpy as np
 from cellweave.errors import damaged
 from cellweave.io.frames import Position, gather, image_axes, split_scenes
 from cellweave.io.headers import BEST_COMPRESSION, Scene, check_size, choose_scene
+from cellweave.io.readers.grid import stopped_note
 from cellweave.io.units import to_um
 from cellweave.stack import Region, Source
 
@@ -16,26 +19,34 @@ from cellweave.stack import Region, Source
 def open_nd2(path: Path, scene: Scene) -> Source:
     """Read the header of an ND2 file. Each stage position is a scene."""
     with nd2.ND2File(path) as file:
-        room = path.stat().st_size * (
-            BEST_COMPRESSION if file.attributes.compressionType in ("lossless", "lossy") else 1
-        )
-        check_size(path, file.shape, file.dtype.itemsize, room)
+        is_compressed = file.is_legacy or file.attributes.compressionType in ("lossless", "lossy")
+        sizes, loops, notes = dict(file.sizes), _loops(file), []
         # The library would fill the frames of an interrupted acquisition with zeros.
-        if file.attributes.sequenceCount < np.prod(list(_loops(file).values())):
-            raise damaged(path, "some of its planes are missing")
-        found = split_scenes("", file.sizes)
+        planned, taken = math.prod(loops.values()), file.attributes.sequenceCount
+        if taken < planned:
+            if next(iter(loops), "") != "T" or taken < planned // loops["T"]:
+                raise damaged(path, "some of its planes are missing")
+            sizes["T"] = taken // (planned // loops["T"])
+            notes.append(stopped_note(loops["T"], sizes["T"]))
+        room = path.stat().st_size * (BEST_COMPRESSION if is_compressed else 1)
+        check_size(path, list(sizes.values()), file.dtype.itemsize, room)
+        found = split_scenes("", sizes)
         number, scenes = choose_scene(path, [name or path.name for name, _ in found], scene)
         fixed = found[number][1]
-        axes, shape = image_axes(file.sizes, fixed)
+        axes, shape = image_axes(sizes, fixed)
         channels = file.metadata.channels or []
         # An axis that is not calibrated reports a size of 1.
         calibrated = channels[0].volume.axesCalibrated if channels else (False,) * 3
         x, y, z = (
             to_um(size * known, "µm") for size, known in zip(file.voxel_size(), calibrated, strict=True)
         )
+        if file.is_legacy:  # it never counts z as calibrated
+            steps = [loop.parameters.stepUm for loop in file.experiment if loop.type == "ZStackLoop"]
+            z = to_um(abs(steps[0]), "µm") if steps else None
         names = tuple(channel.channel.name for channel in channels)
         read = partial(_read, path.resolve(), fixed)
-        return Source("Nikon ND2", axes, shape, file.dtype, read, (z, y, x), names, path, scenes, number)
+        source = Source("Nikon ND2", axes, shape, file.dtype, read, (z, y, x), names, path, scenes, number)
+        return replace(source, notes=tuple(notes))
 
 
 def _loops(file: nd2.ND2File) -> dict[str, int]:

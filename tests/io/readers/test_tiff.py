@@ -273,3 +273,40 @@ def test_nan_pixels_are_refused(path):
 def test_labels_must_be_whole_and_not_negative(value):
     with pytest.raises(InputError, match="not a label volume"):
         read_labels(np.full((2, 2, 2), value))
+
+
+def test_imagej_sizes_that_are_negative_or_in_centimetres(mosaic, path):
+    metadata = {"axes": "ZYX", "unit": "um", "spacing": -2}
+    options = {"resolution": (40_000, 40_000), "resolutionunit": "centimeter", "metadata": metadata}
+    tifffile.imwrite(path, mosaic.cells, imagej=True, **options)
+    assert open_image(path).voxel_size == (2, 0.25, 0.25)
+
+
+def test_shared_imagej_files(misread):
+    assert open_image(misread / "negative-spacing.tif").voxel_size == (2, 0.25, 0.25)
+    with pytest.raises(InputError, match=r"--axes ZYX; .* --axes TYX"):
+        open_image(misread / "z-as-frames.tif")
+    assert open_image(misread / "z-as-frames.tif", axes="ZYX").shape == (5, 64, 64)
+
+
+def test_a_thumbnail_is_no_scene(mosaic, path):
+    with tifffile.TiffWriter(path) as tif:
+        tif.write(mosaic.cells, metadata=None)
+        tif.write(np.zeros((7, 7, 3), np.uint8), subfiletype=1, metadata=None)
+    assert np.array_equal(open_image(path).read(), mosaic.cells)
+
+
+@pytest.mark.parametrize(
+    ("size", "words"),
+    [
+        ("1000,0.5,0.5", "z to x is 2000"),
+        ("1e-9,0.5,0.5", "z to x is 2e-09"),
+        ("1,500,0.5", "y to x is 1000"),
+    ],
+)
+def test_an_absurd_ratio_of_voxel_sizes_is_refused(cli, mosaic, path, size, words):
+    write_ome_tiff(path, mosaic.image[0], "ZYX", mosaic.voxel_size)
+    run = cli("segment", path, "--nucleus", 0, "--voxel-size", size, "--out", path.parent / "out")
+    assert run.exit_code == 2
+    assert words in run.stderr
+    assert open_image(mosaic.image[0, 0], voxel_size="1000,0.5,0.5").spacing[1:] == (0.5, 0.5)
