@@ -1,11 +1,8 @@
 """How much memory a run may use."""
 
-import os
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
-
 import psutil
 
+from cellweave.cgroups import memory_limits
 from cellweave.errors import InputError
 
 Memory = str | int | None
@@ -19,7 +16,7 @@ _SAFE_SHARE = 0.6
 def parse_memory(memory: Memory) -> int:
     """Return a budget in bytes; by default, a safe share of what the machine or the container has."""
     if memory is None:
-        return int(_SAFE_SHARE * min([psutil.virtual_memory().total, *_container_limits()]))
+        return int(_SAFE_SHARE * min([psutil.virtual_memory().total, *memory_limits()]))
     from dask.utils import parse_bytes
 
     try:
@@ -36,19 +33,3 @@ def parse_memory(memory: Memory) -> int:
 def gigabytes(size: float) -> str:
     """Spell a size as --memory takes it, rounded up."""
     return f"{-(-size // 1e8) / 10:g}GB"
-
-
-def _container_limits() -> list[int]:
-    """The limits of this process's control group and of those above it, which Docker and Slurm set."""
-    limits, root = [], Path("/sys/fs/cgroup")
-    with suppress(OSError):
-        for line in os.fsdecode(Path("/proc/self/cgroup").read_bytes()).splitlines():
-            group = PurePosixPath(line.split(":", 2)[2].lstrip("/"))
-            for folder in (group, *group.parents):
-                for path in (
-                    root / folder / "memory.max",
-                    root / "memory" / folder / "memory.limit_in_bytes",
-                ):
-                    with suppress(OSError, ValueError):
-                        limits.append(int(path.read_text()))
-    return limits

@@ -5,22 +5,37 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from cellweave.cgroups import core_limits
 from cellweave.errors import InputError
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
+_ceiling: ContextVar[int | None] = ContextVar("most_threads", default=None)
+_quotas = cache(core_limits)
 
 
 def thread_count() -> int:
     """Return how many threads may work at once: the limit in force, or all the cores that we may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _limit.get() or cores or 1
+    count = _limit.get() or min([cores or 1, *_quotas()])
+    return min(count, _ceiling.get() or count)
+
+
+@contextmanager
+def cap_threads(most: int) -> Iterator[None]:
+    """Use no more than `most` threads inside this block, whatever `limit_threads` asks for."""
+    token = _ceiling.set(min(most, _ceiling.get() or most))
+    try:
+        yield
+    finally:
+        _ceiling.reset(token)
 
 
 @contextmanager

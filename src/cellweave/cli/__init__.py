@@ -5,13 +5,17 @@ Modules here import nothing heavy at the top: `cellweave.<function>` is loaded w
 
 import functools
 import gc
+import glob
 import importlib
 import io
+import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from cellweave.cli import study
 from cellweave.cli.batch import batch
@@ -46,8 +50,20 @@ COMMANDS: list[Callable[..., None]] = [
     train,
 ]
 
+
+class _Commands(TyperGroup):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """On Windows typer expands every pattern, even a quoted one that an option wants as it is."""
+        options["windows_expand_args"] = False
+        return super().main(*arguments, **options)
+
+
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
 
@@ -77,6 +93,19 @@ def _load(package: str, name: str) -> None:
     gc.enable()
 
 
+def _expanded(value: Any, patterns: bool) -> Any:
+    """Do for paths what the shells of Windows do not: expand ~, and the patterns in a list of files."""
+    if isinstance(value, Path):
+        return Path(os.path.expanduser(value))  # noqa: PTH111 (pathlib refuses a name such as ~draft)
+    if not (isinstance(value, list) and all(isinstance(item, Path) for item in value)):
+        return value
+    paths: list[Path] = []
+    for path in (_expanded(item, patterns) for item in value):
+        matches = glob.glob(str(path), recursive=True) if patterns and not os.path.lexists(path) else []  # noqa: PTH207
+        paths += map(Path, sorted(matches) or [path])
+    return paths
+
+
 def as_command(function: Callable[..., None], package: str = "cellweave") -> Callable[..., None]:
     """Show progress on stderr while `function` runs, and turn bad input into one message and exit 2."""
 
@@ -87,6 +116,8 @@ def as_command(function: Callable[..., None], package: str = "cellweave") -> Cal
         if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows takes few characters
             sys.stdout.reconfigure(errors="backslashreplace")
         _load(package, function.__name__)
+        # A batch takes its groups from its patterns, so it expands them itself.
+        options = {name: _expanded(value, patterns=function is not batch) for name, value in options.items()}
         try:
             with show_progress():
                 function(**options)

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,9 @@ ImageLike = Any
 """A path, a Stack, or a NumPy, Dask, Zarr or xarray array."""
 
 VoxelSizeLike = str | Sequence[float | None] | None
+
+# Besides Q and I for unknown, tifffile makes up S for three or four planes, and C for an ImageJ file.
+_MADE_UP_AXES = ("QQQ", "QYX", "IYX", "SYX", "CYX", "QQQQ", "QQYX", "QSYX")
 
 
 def open_image(
@@ -67,15 +71,18 @@ def open_image(
     return stack
 
 
-def open_labels(labels: ImageLike, *, voxel_size: VoxelSizeLike = None) -> Stack:
-    """Open a label volume without reading it. Labels have no channels, so unnamed axes are ZYX or TZYX."""
-    if not isinstance(labels, Stack):
-        source = _open_source(labels, None)
-        if _names_no_axes(source):
-            axes = source.axes if source.axes_question else "TZYX"[-len(source.shape) :]
-        else:
-            axes = None
-        labels = open_image(source, axes=axes)
+def open_labels(labels: ImageLike, *, voxel_size: VoxelSizeLike = None, image: Stack | None = None) -> Stack:
+    """Open a label volume without reading it.
+
+    Where its file does not name its axes, they are those of its `image` if the shapes agree. Otherwise they
+    are ZYX or TZYX, since labels have no channels.
+    """
+    source = _open_source(labels, None)
+    if image and (fitted := _with_axes_of(source, image)):
+        labels = replace(open_image(fitted), voxel_size=getattr(labels, "voxel_size", source.voxel_size))
+    elif not isinstance(labels, Stack):
+        axes = "TZYX"[-len(source.shape) :] if source.axes in _MADE_UP_AXES else source.axes
+        labels = replace(source, axes=axes, axes_question="")
     stack = open_image(labels, voxel_size=voxel_size)
     if len(stack.channels) > 1:
         raise InputError(
@@ -85,21 +92,25 @@ def open_labels(labels: ImageLike, *, voxel_size: VoxelSizeLike = None) -> Stack
     return stack
 
 
-def with_axes_of(labels: Stack, image: Stack | None) -> Stack:
-    """Return labels whose file does not name its axes with those of their image, if the shapes agree."""
-    if image is None or not _names_no_axes(labels.source):
-        return labels
+def _with_axes_of(labels: Source, image: Stack) -> Source | None:
+    is_unnamed = labels.axes in (*_MADE_UP_AXES, "ZCYX") or labels.format == "array" or labels.axes_question
     sizes = {a: n for a, n in zip(image.axes, image.source.shape, strict=True) if a in "TZYX" and n > 1}
-    if [length for length in labels.source.shape if length > 1] != list(sizes.values()):
-        return labels
-    return open_image(labels, axes="".join(sizes)) if {"Y", "X"} <= sizes.keys() else labels
+    if not is_unnamed or not {"Y", "X"} <= sizes.keys():
+        return None
+    labels = replace(labels, channels=(), axes_question="")
+    if [length for length in labels.shape if length > 1] == list(sizes.values()):
+        return replace(labels, axes=resolve_axes(labels, "".join(sizes))[0])
+    depth, *plane = image.shape
+    if labels.shape == (image.n_times * depth, *plane) and "".join(sizes) == "TZYX":  # a flat list
+        read = partial(_read_pages_as_series, labels.read, depth)
+        return replace(labels, axes="TZYX", shape=tuple(sizes.values()), read=read)
+    return None
 
 
-def _names_no_axes(labels: Source) -> bool:
-    """Besides Q and I, tifffile makes up S for three or four planes, and C for an ImageJ file."""
-    made_up = ("QQQ", "QYX", "IYX", "SYX", "CYX", "QQQQ", "QQYX", "QSYX")
-    is_bare_array = labels.format == "array" and len(labels.shape) == 3
-    return labels.axes in made_up or is_bare_array or bool(labels.axes_question)
+def _read_pages_as_series(read: Callable[[Region], np.ndarray], depth: int, key: Region) -> np.ndarray:
+    times, slices, *plane = key
+    starts = range(times.start * depth, times.stop * depth, depth)
+    return np.stack([read((slice(first + slices.start, first + slices.stop), *plane)) for first in starts])
 
 
 def read_labels(labels: ImageLike, region: Region = ()) -> np.ndarray:

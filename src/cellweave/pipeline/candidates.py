@@ -48,14 +48,15 @@ class Candidate:
         return segment(derived(stack, stack.read), **self.options).volumes
 
 
-def from_files(labels: Sequence[ImageLike] | Mapping[str, ImageLike] | None) -> list[Candidate]:
+def from_files(image: Stack, labels: Sequence[ImageLike] | Mapping[str, ImageLike] | None) -> list[Candidate]:
     """Open label volumes and result folders. Those of a list are named by their paths."""
     if isinstance(labels, Mapping):
-        return [Candidate(str(name), open_candidate(source)) for name, source in labels.items()]
+        return [Candidate(str(name), open_candidate(image, source)) for name, source in labels.items()]
     sources = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
     return [
         Candidate(
-            str(source) if isinstance(source, str | Path) else f"labels {number}", open_candidate(source)
+            str(source) if isinstance(source, str | Path) else f"labels {number}",
+            open_candidate(image, source),
         )
         for number, source in enumerate(sources, 1)
     ]

@@ -13,7 +13,7 @@ import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
-from cellweave.io.images import ImageLike, VoxelSizeLike, read_labels
+from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, read_labels
 from cellweave.io.output import check_folder, whole_folder, write_record
 from cellweave.io.results import Folder
 from cellweave.io.score_models import ScoreModelLike, read_score_model
@@ -97,10 +97,11 @@ def compare(
     voxel_size, axes, scene, time, score_model : optional
         As in `score`.
     """
-    files = from_files(labels)
-    truth = [] if reference is None else list(open_candidate(reference).values())[:1]
+    stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
+    files = from_files(stack, labels)
+    truth = [] if reference is None else list(open_candidate(stack, reference).values())[:1]
     opened = [volume for candidate in files for volume in candidate.volumes.values()] + truth
-    stack = open_judged(image, opened, voxel_size, axes, scene, time)
+    stack = open_judged(stack, opened, time)
     roles = given_roles(stack, nucleus, membrane, cytoplasm)
     runs = from_options(stack, roles, models, methods, variants, required=not files)
     levels = sorted(set(parse_numbers(noise, "--noise", 0.001, 1, "0.02,0.05,0.1")))

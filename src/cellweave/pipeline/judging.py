@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from cellweave.errors import InputError
-from cellweave.io.headers import Scene as SceneName
-from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels
+from cellweave.io.images import ImageLike, open_image, open_labels
 from cellweave.io.results import is_result, result_labels
 from cellweave.labels.counts import renumber, sizes
 from cellweave.models.scene import Scene
@@ -53,27 +52,19 @@ def check_grid(image: Stack, labels: Stack) -> None:
         )
 
 
-def open_candidate(cells: ImageLike, nuclei: ImageLike = None) -> dict[str, Stack]:
-    """Open "cells", "nuclei" or both, in that order. Either may be a result folder."""
+def open_candidate(image: Stack, cells: ImageLike, nuclei: ImageLike = None) -> dict[str, Stack]:
+    """Open an image's "cells", "nuclei" or both, in that order. Either may be a result folder."""
     given: dict[str, ImageLike] = dict(result_labels(Path(cells))) if is_result(cells) else {"cells": cells}
     if nuclei is not None:
         given["nuclei"] = result_labels(Path(nuclei)).get("nuclei", nuclei) if is_result(nuclei) else nuclei
-    volumes = {name: open_labels(source) for name, source in given.items() if source is not None}
+    volumes = {name: open_labels(one, image=image) for name, one in given.items() if one is not None}
     if not volumes:
         raise InputError("There is nothing to score. Give labels with --cells or --nuclei.")
     return volumes
 
 
-def open_judged(
-    image: ImageLike,
-    labels: list[Stack],
-    voxel_size: VoxelSizeLike,
-    axes: str | None,
-    scene: SceneName,
-    time: int | None,
-) -> Stack:
-    """Open one time point of the image that `labels` belong to, with a complete voxel size."""
-    stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
+def open_judged(stack: Stack, labels: list[Stack], time: int | None) -> Stack:
+    """Return one time point of the image that `labels` belong to, with a complete voxel size."""
     for volume in labels:
         check_grid(stack, volume)
         known = [own or other for own, other in zip(stack.voxel_size, volume.voxel_size, strict=True)]

@@ -9,7 +9,7 @@ from typing import Any
 from cellweave.composition.consensus import consensus
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene as SceneName
-from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
+from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels
 from cellweave.io.masks import kept_masks, on_grid, open_masks
 from cellweave.io.results import Folder, open_input, read_run
 from cellweave.models.running import ViewMasks
@@ -96,6 +96,8 @@ def open_inputs(
     z, y, x = picture.spacing if picture else size
 
     def placed(masks: Stack | None, axis: int) -> Stack | None:
+        if masks and picture and picture.n_times > 1:
+            masks = open_labels(masks, image=picture)
         if masks and z and y and x:
             return on_grid(masks, Slicing.native(shape, (z, y, x), axis))
         is_folder = masks and masks.source.format.startswith("folder")

@@ -9,7 +9,14 @@ import pandas as pd
 
 from cellweave.composition.pairing import choose_cells
 from cellweave.io.headers import Scene
-from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_image, open_labels, read_labels
+from cellweave.io.images import (
+    ImageLike,
+    VoxelSizeLike,
+    lazy_labels,
+    open_image,
+    open_labels,
+    read_labels,
+)
 from cellweave.io.results import (
     Folder,
     check_output,
@@ -78,7 +85,7 @@ def measure(
         roles = recorded_roles(run, stack) if stack else {}
     if nuclei is not None:
         given["nuclei"] = nuclei
-    volumes = {name: open_labels(source) for name, source in given.items()}
+    volumes = {name: open_labels(source, image=stack) for name, source in given.items()}
     objects = next(iter(volumes.values()))
     for known in (stack.voxel_size if stack else None, voxel_size):
         objects = open_image(objects, voxel_size=known)

@@ -14,13 +14,14 @@ from cellweave.memory import BASE, Memory, gigabytes, parse_memory
 from cellweave.pipeline.numbers import Numbers, parse_whole
 from cellweave.pipeline.pool import Pool, Scheduler
 from cellweave.stack import Stack
-from cellweave.threads import limit_threads, thread_count
+from cellweave.threads import cap_threads, limit_threads, thread_count
 
 Need = Callable[[Sequence[int]], float]
 """The bytes that some work takes for a ZYX volume of a shape."""
 
 MOST_THREADS = 8
-"""In one block. Each thread holds a plane of the network's layers."""
+"""What estimates of memory count on. Each thread holds a plane of the network's layers."""
+_THREAD_BYTES_PER_PIXEL, _LEAST_PER_THREAD = 600, 50_000_000  # for planes that are enlarged twofold
 _MOST_PER_BLOCK = 4_000_000_000  # larger blocks save little overlap, and fewer of them run at once
 LEAST_FOR_TILES = 250_000_000
 """The bytes for measuring and saving labels a tile at a time."""
@@ -47,7 +48,7 @@ class Resources:
         self.memory, self.block = parse_memory(memory), parse_whole(block, "--block", 8, 10**9, "64,512,512")
         self.scratch: Path | None = None
         self._records: list[object] = []
-        self._exits = ExitStack()
+        self._exits, self._is_running = ExitStack(), False
         with limit_threads(workers):
             threads = thread_count()
         # An array in memory would be copied to other processes with every task.
@@ -58,15 +59,24 @@ class Resources:
             self.memory = self.pool.task_memory() or _MOST_PER_BLOCK
 
     def __enter__(self) -> Self:
+        self._is_running = True
         return self
 
     def __exit__(self, *error: Any) -> None:
+        self._is_running = False
         self.pool.close()
         self._exits.__exit__(*error)
 
     def fits(self, need: float) -> bool:
-        """Tell whether work that takes `need` bytes is done in one piece, in this process."""
-        if not self.pool.remote and not self.block and BASE + need <= self.memory:
+        """Tell whether work that takes `need` bytes is done in one piece, in this process.
+
+        For the rest of the run, threads beyond MOST_THREADS are used only as far as memory is left for them.
+        """
+        is_whole = not self.pool.remote and not self.block and BASE + need <= self.memory
+        if self._is_running:
+            spare = self.memory - BASE - need if is_whole else 0
+            self._exits.enter_context(cap_threads(MOST_THREADS + int(spare // self._thread_need(need))))
+        if is_whole:
             return True
         if self.whole_only:
             raise InputError(
@@ -129,6 +139,15 @@ class Resources:
         """Raise an InputError if an input is no longer what the first block saw."""
         if self._records and self._describe_inputs() != self._records:
             raise InputError("The input changed during the run. Run the same command again.")
+
+    def _thread_need(self, need: float) -> float:
+        """The bytes for one more thread: the largest plane of any view, or its share of the whole need."""
+        pixels = 0.0
+        for stack in self.inputs:
+            z, _, x = stack.voxel_size
+            sides = sorted([stack.shape[0] * (z / x if z and x else 1), *stack.shape[1:]])
+            pixels = max(pixels, sides[1] * sides[2])
+        return max(min(need / MOST_THREADS, pixels * _THREAD_BYTES_PER_PIXEL), _LEAST_PER_THREAD)
 
     def _describe_inputs(self) -> list[object]:
         return [(describe_input(stack), stack.voxel_size) for stack in self.inputs]

@@ -8,7 +8,7 @@ import numpy as np
 
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
-from cellweave.io.images import ImageLike, VoxelSizeLike, read_labels
+from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, read_labels
 from cellweave.io.results import is_result, open_input, read_run
 from cellweave.io.score_models import ScoreModelLike, read_score_model
 from cellweave.memory import Memory
@@ -84,9 +84,10 @@ def score(
         cells, image = image, open_input(read_run(Path(image)))
         if image is None:
             raise InputError(f"{cells} records no image. Give the image, and --cells {cells}.")
-    volumes = open_candidate(cells, nuclei)
-    truth = {} if reference is None else {"reference": next(iter(open_candidate(reference).values()))}
-    stack = open_judged(image, [*volumes.values(), *truth.values()], voxel_size, axes, scene, time)
+    stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
+    volumes = open_candidate(stack, cells, nuclei)
+    truth = {} if reference is None else {"reference": next(iter(open_candidate(stack, reference).values()))}
+    stack = open_judged(stack, [*volumes.values(), *truth.values()], time)
     roles = given_roles(stack, nucleus, membrane, cytoplasm)
     if not roles and is_result(cells):
         roles = recorded_roles(read_run(Path(cells)), stack)

@@ -48,7 +48,9 @@ def load(
             "--model-option channels=nucleus,membrane."
         )
     weights = _choose_weights(description, name, device, trust)
-    network = create_model_adapter(description, devices=[device], weight_format_priority_order=[weights])
+    # The ONNX backend takes a provider's name. Given any other, it runs on the first provider that it has.
+    devices = ["CPUExecutionProvider" if weights == "onnx" else device]
+    network = create_model_adapter(description, devices=devices, weight_format_priority_order=[weights])
     network.load()
     unit = _MICROMETRES.get(str(axes["x"].unit))
     record = {

@@ -143,8 +143,8 @@ def _run(name: str, model: PlaneModel, planes: Planes) -> Masks:
     except Exception as error:
         reason = f"{type(error).__name__}: {error}".strip().splitlines()[-1]
         raise InputError(
-            f"--model {name} failed ({reason}). Check that its weights suit these channels "
-            f"({', '.join(planes.channels)}), and that the device has memory for a plane."
+            f"--model {name} failed ({reason}). Check that its library is up to date, that its weights suit "
+            f"these channels ({', '.join(planes.channels)}), and that the device has memory for a plane."
         ) from error
 
 

@@ -2,8 +2,11 @@
 
 import logging
 from importlib.metadata import version
+from inspect import signature
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from cellweave.errors import InputError
 from cellweave.models.adapters.catalogue import known_file
@@ -19,7 +22,7 @@ def load(
     min_size: int = 15,
     batch_size: int = 8,
 ) -> PlaneModel:
-    major = int(version("cellpose").partition(".")[0])
+    major, minor = map(int, version("cellpose").split(".")[:2])
     if major < 3:
         raise InputError(f"Cellpose {major} is too old. Run: pip install --upgrade cellpose")
     from cellpose import models
@@ -32,7 +35,10 @@ def load(
         }
         layout: dict[str, Any] = {"channels": [1, 2], "z_axis": 0}
     else:
-        build, layout = {"use_bfloat16": device != "cpu"}, {}  # most processors are slow at bfloat16
+        build, layout = {}, {}
+        if "use_bfloat16" in signature(models.CellposeModel).parameters:  # the first releases of 4 lack it
+            build["use_bfloat16"] = device != "cpu"  # most processors are slow at bfloat16
+    takes_batches = not (4, 0) <= (major, minor) < (4, 2)  # those releases need a list of planes
     network = models.CellposeModel(pretrained_model=str(path or name), device=torch_device(device), **build)
     width = float(network.diam_mean) if major == 3 else 30.0
     logging.getLogger("cellpose.models").addFilter(_not_about_stitching)
@@ -43,9 +49,9 @@ def load(
             batch = planes.stacked(kind, "nuclei")
             if kind == "nuclei":
                 batch[..., 1] = 0
-            masks[kind] = network.eval(
-                batch,
-                channel_axis=3,
+            labels = network.eval(
+                batch if takes_batches else list(batch),
+                channel_axis=3 if takes_batches else 2,
                 diameter=width,  # the planes are at its scale already
                 normalize=False,
                 max_size_fraction=1.0,  # one cell can fill a thin plane
@@ -54,7 +60,8 @@ def load(
                 min_size=min_size,
                 batch_size=batch_size,
                 **layout,
-            )[0].reshape(batch.shape[:3])
+            )[0]
+            masks[kind] = np.reshape(labels, batch.shape[:3])
         return masks
 
     record = {"weights": name, "sha256": hash_weights(Path(network.pretrained_model))}
