@@ -153,7 +153,7 @@ def test_a_folder_of_channels(mosaic, tmp_path, planes):
     assert (stack.channels, stack.voxel_size[2]) == (("CD45", "DAPI"), 0.5)
     assert np.array_equal(stack.read("dapi").squeeze(), mosaic.image[1, planes])
     tifffile.imwrite(tmp_path / "overview.tif", np.zeros((9, 9), np.uint8))
-    with pytest.raises(InputError, match=r"overview\.tif has"):
+    with pytest.raises(InputError, match="overview"):
         open_image(tmp_path)
 
 

@@ -7,7 +7,8 @@ import pytest
 import tifffile
 
 from cellweave import InputError, measure, open_image, read_result, score
-from cellweave.io.results import check_output, open_input
+from cellweave.io.provenance import open_input
+from cellweave.io.results import check_output
 from cellweave.io.tables import write_table
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.pipeline.finish import Found, finish, time_points

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 HASH_CONTENT_UP_TO = 2**30  # bytes
@@ -22,7 +22,18 @@ def checksum(path: Path) -> str:
 
 def fingerprint(path: Path, most: float = HASH_CONTENT_UP_TO) -> str:
     """Hash the content of a file or folder; above `most` bytes, the names, sizes and dates of its files."""
-    files = files_within([path])
+    return _hash(path, files_within([path]), most)
+
+
+def joint_fingerprint(paths: Sequence[Path]) -> str:
+    """Return the `fingerprint` of several files or folders, wherever they lie together."""
+    if len(paths) == 1:
+        return fingerprint(paths[0])
+    files = files_within(sorted(paths, key=Path.as_posix))
+    return _hash(Path(os.path.commonpath(paths)), files, HASH_CONTENT_UP_TO)
+
+
+def _hash(path: Path, files: list[Path], most: float) -> str:
     by_content = sum(file.stat().st_size for file in files) <= most
     digest = hashlib.sha256()
     for file in files:

@@ -1,13 +1,14 @@
 """Choosing the reader for a path. Each reader is imported only when it is needed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 
 from cellweave.errors import InputError, reading
 from cellweave.io.converters import conversion_advice, picture_advice
-from cellweave.io.folders import open_folder
+from cellweave.io.folders import axis_folders, open_folder, open_pattern
 from cellweave.io.headers import Scene, SeveralScenes
+from cellweave.io.naming.patterns import is_pattern
 from cellweave.stack import Source
 
 KNOWN = (
@@ -60,6 +61,8 @@ class Contents:
 def open_path(path: Path, scene: Scene) -> Source:
     """Read the header of an image. A file's first bytes tell its format, whatever its name."""
     with reading(path):
+        if is_pattern(path):
+            return open_pattern(path, open_path, scene)
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
         refuse_batch(path)
@@ -67,8 +70,9 @@ def open_path(path: Path, scene: Scene) -> Source:
             raise InputError(f"{path} is a result, not an image. Give the image, or one file in that folder.")
         if reader := _reader(path):
             return resolve_name(f"cellweave.io.readers.{reader}")(path, scene)
-        if path.is_dir() and (files := image_files(path)):
-            return _open_set(path, files, scene) or open_folder(path, files, lambda f: open_path(f, scene))
+        folders = [path, *axis_folders(path, image_files, open_path)] if path.is_dir() else []
+        if files := [file for folder in folders for file in image_files(folder)]:
+            return open_folder(path, files, open_path, scene)
     advice = conversion_advice(path) or picture_advice(path)
     raise InputError(advice or f"{path} is not an image in a known format. cellweave reads {KNOWN}.")
 
@@ -110,19 +114,6 @@ def _reader(path: Path) -> str | None:
         r for (ending, mark), r in _BY_ENDING.items() if path.suffix.lower() == ending and mark in start
     ]
     return next(iter(readers), None)
-
-
-def _open_set(folder: Path, files: list[Path], scene: Scene) -> Source | None:
-    """Open a folder whose files say themselves how they belong together. None if they do not."""
-    first = min(files, key=lambda file: (file.suffix.lower() not in _HEADER_SUFFIXES, file.name))
-    together = set(list_contents(first).files)
-    if len(together) == 1:
-        return None
-    if others := sorted(file.name for file in files if file.resolve() not in together):
-        raise InputError(
-            f"{folder} holds several images: {others[0]} is no part of {first.name}. Give one of its files."
-        )
-    return replace(open_path(first, scene), path=folder)
 
 
 def refuse_batch(path: Path) -> None:

@@ -59,7 +59,7 @@ def open_masks(masks: ImageLike, voxel_size: VoxelSizeLike = None) -> Stack:
                     f"{path} holds planes but no masks. Run a model on them, and give its masks."
                 )
         if files:
-            masks = open_folder(folder, files, lambda file: open_path(file, None))
+            masks = open_folder(folder, files, open_path, only_planes=True)
     return open_labels(masks, voxel_size=voxel_size)
 
 

@@ -11,10 +11,10 @@ import pandas as pd
 from cellweave.correction.applying import corrected_stack, corrected_tables
 from cellweave.correction.history import History
 from cellweave.errors import InputError, reading_stored
-from cellweave.io.checksums import checksum, fingerprint
+from cellweave.io.checksums import checksum
 from cellweave.io.edits import EditLog
 from cellweave.io.formats import refuse_batch
-from cellweave.io.images import ImageLike, open_image, open_labels, read_labels
+from cellweave.io.images import open_labels, read_labels
 from cellweave.io.output import check_folder, whole_folder, write_record
 from cellweave.io.records import read_record
 from cellweave.io.tables import read_table, write_table
@@ -144,39 +144,6 @@ def read_run(folder: Path) -> dict[str, Any]:
         refuse_batch(folder)
         raise InputError(f"{folder} is not a result: it has no run.json. Give the folder that --out named.")
     return read_record(path, FORMAT)
-
-
-def describe_input(stack: Stack) -> dict[str, Any]:
-    """Return the record that lets `open_input` find and check an image again."""
-    source = stack.source
-    return {
-        "path": source.path and str(source.path.resolve()),
-        "fingerprint": source.path and fingerprint(source.path),
-        "format": source.format,
-        "scene": source.scene,
-        "axes": stack.axes,
-        "shape": list(source.shape),
-        "channels": list(stack.channels),
-    }
-
-
-def open_input(run: Mapping[str, Any], image: ImageLike = None) -> Stack | None:
-    """Open the image of the run recorded in `run`, as it was read then; `image` says where it is now.
-
-    Returns None if that run read no file and `image` is not given.
-    """
-    record, names = run["input"], None
-    if image is None:
-        if not record or not record["path"]:
-            return None
-        image = Path(record["path"])
-        if not image.exists() or fingerprint(image) != record["fingerprint"]:
-            raise InputError(
-                f"The result's image {image} has moved or changed. Say where it is with --image."
-            )
-        names = record["channels"]
-    options = {key: record[key] for key in ("axes", "scene")} if record else {}
-    return open_image(image, voxel_size=run["voxel_size_um"], channel_names=names, **options)
 
 
 def _read_volumes(stack: Stack) -> Labels:

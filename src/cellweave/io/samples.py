@@ -3,21 +3,29 @@
 import glob
 import os
 import re
+import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 from unicodedata import normalize
 
 from cellweave.errors import InputError, reading
-from cellweave.io.folders import natural_key
-from cellweave.io.formats import SUFFIXES, image_files, is_zarr
+from cellweave.io.folders import open_set, pattern_images, scene_names, scenes_of, single_files
+from cellweave.io.formats import SUFFIXES, is_image, list_contents, open_path
+from cellweave.io.images import open_image
+from cellweave.io.naming.file_sets import FileSet, readable
+from cellweave.io.naming.patterns import is_pattern
+from cellweave.io.search import UNGROUPED, Search, name_images
 from cellweave.io.sheets import Row, read_sheet
 from cellweave.io.units import parse_voxel_size
-from cellweave.stack import UNKNOWN_SIZE
+from cellweave.progress import say
+from cellweave.stack import UNKNOWN_SIZE, Source, Stack
+from cellweave.words import counted
 
-UNGROUPED = "all"
 FILE_HEADERS = "filename filepath path image imagefile imagepath stackfile"
 GROUP_HEADERS = "condition scaffold treatment groupname"
 
@@ -33,6 +41,8 @@ _COLUMNS = {
     "voxel_x": "voxelsizex dx pixelwidth",
     "voxel_xy": "voxelsizexy dxy pixelsize",
 }
+_NAMES_SHOWN = 20
+_LONGEST_NAME = 220  # bytes; of the 255 that file systems allow, our own endings take some
 _ENDING = re.compile(rf"(\.ome)?({'|'.join(map(re.escape, (*SUFFIXES, '.zarr')))})$", re.IGNORECASE)
 
 
@@ -45,41 +55,68 @@ class Sample:
     group: str
     options: dict[str, Any] = field(default_factory=dict)
     """What the sheet says of this image: `axes`, `scene`, `voxel_size`, and the stains asked for."""
+    parts: FileSet | None = None
+    """Its files, if it is made of several by their names. `path` then only describes them."""
+
+    def image(self) -> Path | Source:
+        """Return what `open_image` and the commands take as this sample's image."""
+        if self.parts is None:
+            return self.path
+        with reading(self.path):
+            return open_set(self.parts, open_path, self.options.get("scene"))
+
+    def open(self) -> Stack:
+        given = {key: self.options.get(key) for key in ("axes", "voxel_size", "scene")}
+        return open_image(self.image(), **given)
+
+    def files(self) -> tuple[Path, ...]:
+        """Return every file or store that its pixels and metadata are read from."""
+        if self.parts:
+            return self.parts.files
+        with suppress(InputError):  # whoever opens it will say what is wrong
+            return open_path(self.path, self.options.get("scene")).files
+        return (self.path,)
+
+
+@dataclass
+class Listing:
+    """The images of a run, and the files among its sources that are none."""
+
+    samples: list[Sample] = field(default_factory=list)
+    skipped: dict[Path, str] = field(default_factory=dict)
+    """Each with the reason."""
+    origins: dict[str, tuple[Path, str]] = field(default_factory=dict)
+    """For each sample's name, the cells `file` and `scene` that would list it in a sheet."""
+    sheet: Path | None = None
 
 
 def read_samples(source: Path, stains: Sequence[str] = ()) -> list[Sample]:
-    """List the images of a folder or sheet, without opening them.
+    """List the images of a folder or sheet."""
+    return find_samples([source], stains).samples
 
-    `stains` are the further columns that the sheet may have, such as "nucleus". No two samples get the same
-    `file_name`, in any letter case.
+
+def find_samples(
+    sources: Sequence[Path], stains: Sequence[str] = (), options: Mapping[str, Any] | None = None
+) -> Listing:
+    """List the images of one sheet, or of folders, files and patterns, from their names and headers.
+
+    `stains` are the further columns that a sheet may have, such as "nucleus". `options` are those of the
+    whole run. No two samples get the same `file_name`, in any letter case.
     """
-    if not source.exists():
-        raise InputError(f"{source} does not exist. Give a folder of images or a sample sheet.")
-    with reading(source):
-        samples = list(_from_folder(source) if source.is_dir() else _from_sheet(source, stains))
-    if not samples:
-        raise InputError(f"{source} lists no images. Give a folder with a subfolder per group, or a sheet.")
-    return _distinct(samples)
-
-
-def find_samples(sources: Sequence[Path], stains: Sequence[str] = ()) -> list[Sample]:
-    """List the images of one folder or sheet, or else those that paths and patterns name."""
-    if (
-        len(sources) == 1
-        and sources[0].exists()
-        and not (is_zarr(sources[0]) or _ENDING.search(sources[0].name))
-    ):
-        return read_samples(sources[0], stains)
-    found: set[Path] = set()
-    for source in sources:
-        matches = [source] if source.exists() else glob.glob(str(source.expanduser()), recursive=True)  # noqa: PTH207
-        if not matches:
-            raise InputError(f"Nothing matches {source}. Give images, a folder of them, or a sample sheet.")
-        found |= {Path(os.path.abspath(path)) for path in matches}  # noqa: PTH100
-    if len({path.anchor.casefold() for path in found}) > 1:
-        raise InputError("These images are on several drives. List them in a sample sheet.")
-    top = Path(os.path.commonpath([path.parent for path in found]))
-    return _distinct(list(_named(top, list(found))))
+    options, first = dict(options or {}), sources[0]
+    with reading(first):
+        if len(sources) == 1 and first.is_file() and not is_image(first):
+            listing = _from_sheet(first, stains, options)
+        else:
+            listing = _from_paths(sources, options)
+    if listing.skipped:
+        names = [readable(path.name) for path in listing.skipped]
+        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+        say(f"Skipping {counted(len(names), 'files')} (no images): {', '.join(names[:_NAMES_SHOWN])}{more}")
+    if not listing.samples:
+        raise InputError(f"{first} lists no images. Give a folder with a subfolder per group, or a sheet.")
+    listing.samples = [with_defaults(sample, options) for sample in _distinct(listing.samples)]
+    return listing
 
 
 def with_defaults(sample: Sample, options: dict[str, Any]) -> Sample:
@@ -105,6 +142,9 @@ def _distinct(samples: list[Sample]) -> list[Sample]:
 def file_name(name: str) -> str:
     """Spell a sample's name so that any system takes it as part of a file name."""
     plain = re.sub(r'^\.|[. ]$|[<>:"|?*\x00-\x1f]', "_", re.sub(r"[/\\]", "__", name))
+    if len(plain.encode()) > _LONGEST_NAME:
+        start = plain.encode()[: _LONGEST_NAME - 9].decode(errors="ignore")
+        plain = f"{start}-{zlib.crc32(plain.encode()):08x}"
     return re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?= *(\.|$))", r"\1_", plain)  # devices on Windows
 
 
@@ -135,26 +175,107 @@ class Names:
 
 
 def _key(name: str) -> str:
-    return normalize("NFC", file_name(_ENDING.sub("", name))).casefold()
+    return normalize("NFC", file_name(_ENDING.sub("", readable(name)))).casefold()
 
 
-def _from_folder(source: Path) -> Iterator[Sample]:
-    def subfolders(folder: Path) -> list[Path]:
-        return [path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__"))]
+def _from_paths(
+    sources: Sequence[Path], options: Mapping[str, Any], named_as_image: Path | None = None
+) -> Listing:
+    size = options.get("voxel_size")
+    search = Search(size is not None and parse_voxel_size(size, UNKNOWN_SIZE)[0] is None, named_as_image)
+    paths, patterns = set[Path](), dict[FileSet, tuple[Path, str]]()
+    for source in (Path(os.path.abspath(source.expanduser())) for source in sources):  # noqa: PTH100
+        if is_pattern(source):
+            images = pattern_images(source)
+            names = scene_names(images) if len(images) > 1 else [""]
+            patterns |= {image: (source, name) for image, name in zip(images, names, strict=True)}
+            continue
+        matches = [source] if source.exists() else glob.glob(str(source), recursive=True)  # noqa: PTH207
+        if not matches:
+            raise InputError(f"Nothing matches {source}. Give images, a folder of them, or a sample sheet.")
+        paths |= set(map(Path, matches))
+    if len({path.anchor.casefold() for path in paths}) > 1:
+        raise InputError("These images are on several drives. List them in a sample sheet.")
+    paths = {path for path in paths if paths.isdisjoint(path.parents)}  # a folder stands for all in it
+    is_one_folder = not patterns and len(paths) == 1 and min(paths).is_dir() and not is_image(min(paths))
+    if is_one_folder:
+        search.add_folder(min(paths))
+    else:
+        search.add(paths)
+    images = [*search.images, *patterns]
+    listing = Listing(skipped=search.skipped)
+    if images:
+        folders = [*(path.parent for path in paths), *(image.folder for image in images)]
+        top = min(paths) if is_one_folder else Path(os.path.commonpath(folders))
+        for image, name, group in name_images(top, _one_per_file(images, options)):
+            own = {"scene": image.scene} if image.scene is not None else {}
+            listing.samples.append(Sample(name, image.path, group, own, None if image.is_one_file else image))
+            by_name = (
+                (image.folder, image.name or image.path.name)
+                if image.axes
+                else (image.path, image.scene or "")
+            )
+            listing.origins[name] = patterns.get(image, by_name)
+    return listing
 
-    paths = image_files(source)
-    for folder in subfolders(source):
-        paths += [folder] if is_zarr(folder) else image_files(folder) + subfolders(folder)
-    return _named(source, paths)
+
+def _one_per_file(images: list[FileSet], options: Mapping[str, Any]) -> list[FileSet]:
+    """A scene that is chosen for the whole run stands in for each file's list of scenes."""
+    if options.get("scene") is None:
+        return images
+    whole = (one if one.scene is None else single_files(one)[0] for one in images)
+    return list(dict.fromkeys(whole))
 
 
-def _named(source: Path, paths: list[Path]) -> Iterator[Sample]:
-    for path in sorted(paths, key=lambda path: natural_key(path.as_posix())):
-        name = _ENDING.sub("", path.relative_to(source).as_posix())
-        yield Sample(name, path.absolute(), UNGROUPED if path.parent == source else path.parent.name)
+def _from_sheet(source: Path, stains: Sequence[str], options: Mapping[str, Any]) -> Listing:
+    listing, seen = Listing(sheet=source), dict[object, Sample]()
+    list_folder = cache(lambda path: _from_paths([path], options, path))
+    for row in _sheet_rows(source, stains):
+        for sample in _images_of_row(row, list_folder, options, listing.skipped):
+            files = sample.files()
+            # Rows that name two files of one multi-file image, and say the same of them, are one image.
+            twin = seen.setdefault((files, sample.group, repr(sample.options)), sample)
+            if twin.path != sample.path and len(files) > 1:
+                listing.skipped[sample.path] = f"a part of {twin.name}"
+            else:
+                listing.samples.append(sample)
+    return listing
 
 
-def _from_sheet(source: Path, stains: Sequence[str]) -> Iterator[Sample]:
+def _images_of_row(
+    row: Sample, list_folder: Callable[[Path], Listing], options: Mapping[str, Any], skipped: dict[Path, str]
+) -> list[Sample]:
+    """Return the image that a row names or, if it picks none of several, each of them."""
+    scene, is_glob = row.options.get("scene"), "*" in row.path.name and not row.path.exists()
+    with suppress(InputError):  # the row then fails by name, when it is opened
+        if is_pattern(row.path) or is_glob or (row.path.is_dir() and not is_image(row.path)):
+            inside = list_folder(row.path)
+            skipped |= inside.skipped
+            found = [
+                one
+                for one in inside.samples
+                if scene is None or inside.origins[one.name] == (row.path, scene)
+            ]
+            said = {key: value for key, value in row.options.items() if key != "scene"}
+            return [
+                replace(
+                    one,
+                    name=row.name if len(found) == 1 else f"{row.name}/{one.name}",
+                    group=one.group if row.group == UNGROUPED and len(found) > 1 else row.group,
+                    options=said | one.options,
+                )
+                for one in found
+            ] or [row]
+        if scene is None and options.get("scene") is None:
+            scenes = scenes_of(list_contents(row.path).scenes)
+            return [
+                replace(row, name=f"{row.name} {name}", options=row.options | {"scene": pick})
+                for pick, name in scenes.items()
+            ] or [row]
+    return [row]
+
+
+def _sheet_rows(source: Path, stains: Sequence[str]) -> Iterator[Sample]:
     sheet = read_sheet(source, _COLUMNS | {stain: f"{stain}channel" for stain in stains}, ["file", "name"])
     for header in sheet.others:
         if re.search("voxel|pixel", header, re.IGNORECASE):
@@ -172,7 +293,7 @@ def _from_sheet(source: Path, stains: Sequence[str]) -> Iterator[Sample]:
                 raise InputError(f"{row.place}, has no {needed}. Fill it in, or delete the row.")
         path = _typed_path(folder, cells["file"])
         parts = path.relative_to(folder).parts if path.is_relative_to(folder) else path.parts[1:][-2:]
-        name = _ENDING.sub("", "/".join(part for part in parts if part != ".."))
+        name = _ENDING.sub("", readable("/".join(part for part in parts if part != "..")))
         name += f" {cells['scene']}" if "scene" in cells else ""
         group = cells.get("group", UNGROUPED)
         options: dict[str, Any] = {key: cells[key] for key in ("axes", "scene", *stains) if key in cells}
@@ -185,7 +306,15 @@ def _typed_path(folder: Path, text: str) -> Path:
     typed = os.path.expanduser(text.strip('"').replace("\\", "/"))  # noqa: PTH111
     # macOS may store an accent apart from its letter, and copies on other systems keep that.
     paths = [folder / form for form in (typed, normalize("NFC", typed), normalize("NFD", typed))]
-    return next(filter(os.path.exists, paths), paths[0])
+    return next(filter(os.path.exists, paths), None) or _as_on_disk(paths[0])
+
+
+def _as_on_disk(path: Path) -> Path:
+    """Find a path whose name is not UTF-8 from the way that `readable` shows it."""
+    if str(path).isascii() or path.exists():
+        return path
+    folder = _as_on_disk(path.parent)
+    return next((one for one in folder.glob("*") if readable(one.name) == path.name), folder / path.name)
 
 
 def _voxel_size(row: Row) -> tuple[float | None, ...] | None:

@@ -24,7 +24,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 def write_tables(path: Path, columns: list[str], tables: Iterable[pd.DataFrame]) -> None:
     """Write tables one after another, as `write_table` does. Columns that one lacks stay empty."""
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_as_text, columns))
         for table in tables:

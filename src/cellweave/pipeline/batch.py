@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 
 from cellweave.errors import InputError, reading
+from cellweave.io.accounts import cure_alone, skipped_table, write_accounts
 from cellweave.io.batches import BatchFolder, read_options
-from cellweave.io.checksums import fingerprint
-from cellweave.io.images import open_image
+from cellweave.io.checksums import joint_fingerprint
+from cellweave.io.naming.file_sets import readable
 from cellweave.io.output import check_folder, own_file
 from cellweave.io.ownership import reason_to_keep
 from cellweave.io.results import Folder, read_run, result_tables
-from cellweave.io.samples import Sample, find_samples, with_defaults
+from cellweave.io.samples import Listing, Sample, find_samples
 from cellweave.io.scratch import locked, stamp
 from cellweave.io.tables import write_table, write_tables
 from cellweave.memory import BASE, parse_memory
@@ -55,6 +56,8 @@ class Batch:
 
     folder: Path
     images: pd.DataFrame = field(repr=False)
+    skipped: pd.DataFrame = field(repr=False)
+    """The `file` and the `reason` of everything in the source that is not an image."""
 
     @property
     def failed(self) -> dict[str, str]:
@@ -76,7 +79,8 @@ def batch(
     Parameters
     ----------
     source : path, pattern or several of them
-        A folder (its subfolders are groups), a pattern such as ``"plate/*.czi"``, or a sample sheet.
+        A folder (its subfolders are groups), a pattern such as ``"plate/*.czi"`` or ``"*/img_z{z}.tif"``,
+        or a sample sheet.
     out : path
         The batch's folder, new or to go on with.
     config : path, optional
@@ -100,7 +104,8 @@ def batch(
     with limit_threads(workers):
         cores = thread_count()
     sources = [Path(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
-    samples = [with_defaults(sample, options) for sample in find_samples(sources, _STAINS[command])]
+    listing = find_samples(sources, _STAINS[command], options)
+    samples = listing.samples
     folder = BatchFolder(Path(out).resolve())
     settings = json.loads(json.dumps({"command": command, **options}, default=_spelled))
     say(f"{counted(len(samples), 'images')}. The first:")
@@ -126,11 +131,12 @@ def batch(
             outcomes = run_each(partial(_run, folder, command, share), waiting, pool)
             for done, (sample, outcome) in enumerate(outcomes, 1):
                 if isinstance(outcome, Failure):
-                    errors[sample.name] = outcome.message
-                    say(f"{sample.name} failed: {outcome.message}")
+                    errors[sample.name] = cure_alone(outcome.message, Path(out), listing)
+                    say(f"{sample.name} failed: {errors[sample.name]}")
                 advance(done / len(waiting))
         with step("Joining the tables"):
-            return Batch(Path(out), _summarise(folder, samples, errors, settings))
+            write_accounts(folder.path, listing, errors, _STAINS[command])
+            return Batch(Path(out), _summarise(folder, listing, errors, settings), skipped_table(listing))
 
 
 def _check_options(command: str, options: Mapping[str, Any]) -> None:
@@ -178,9 +184,7 @@ def _largest_need(command: str, samples: list[Sample]) -> float:
     for sample in samples:
         given = sample.options.get
         try:
-            stack = open_image(
-                sample.path, axes=given("axes"), voxel_size=given("voxel_size"), scene=given("scene")
-            )
+            stack = sample.open()
             if command == "segment":
                 roles = resolve_roles(stack, *map(given, ROLES))
                 needs.append(most_need(stack, roles))
@@ -199,9 +203,9 @@ def _largest_need(command: str, samples: list[Sample]) -> float:
 
 def _stamp(command: str, sample: Sample) -> str:
     """Sum up what an image's result depends on: the options, and the bytes of it and of any model."""
-    files = [sample.path, *(value for value in sample.options.values() if isinstance(value, Path))]
+    models = [(value,) for value in sample.options.values() if isinstance(value, Path)]
     with reading(sample.path):
-        marks = [fingerprint(path) for path in files if path.exists()]
+        marks = [joint_fingerprint(files) for files in (sample.files(), *models) if files[0].exists()]
     return stamp(command, json.dumps(sample.options, sort_keys=True, default=_spelled), marks)
 
 
@@ -221,21 +225,26 @@ def _run(folder: BatchFolder, command: str, memory: int, sample: Sample) -> None
         raise InputError(f"It needs doing again, but {result} holds {kept}. Rename or delete that folder.")
     folder.mark(sample.name, "")
     with hide_progress():
-        _COMMANDS[command](sample.path, out=result, overwrite=True, **sample.options, **limits)
+        _COMMANDS[command](sample.image(), out=result, overwrite=True, **sample.options, **limits)
     folder.mark(sample.name, made_from)
 
 
 def _summarise(
-    folder: BatchFolder, samples: list[Sample], errors: dict[str, str], settings: Mapping[str, Any]
+    folder: BatchFolder, listing: Listing, errors: dict[str, str], settings: Mapping[str, Any]
 ) -> pd.DataFrame:
     """Write the joint table, a row per image, and the page. Only one image's table is held at a time."""
 
     def table_of(sample: Sample) -> pd.DataFrame:
         return result_tables(folder.result(sample.name))[0].assign(image=sample.name, group=sample.group)
 
+    samples = listing.samples
     rows, columns = [], dict.fromkeys(["image", "group"])
     for sample in samples:
-        row: dict[str, Any] = {"image": sample.name, "group": sample.group, "file": str(sample.path)}
+        row: dict[str, Any] = {
+            "image": sample.name,
+            "group": sample.group,
+            "file": readable(str(sample.path)),
+        }
         try:
             if sample.name not in errors:
                 table, run = table_of(sample), read_run(folder.result(sample.name))
@@ -251,7 +260,7 @@ def _summarise(
                     "seconds": sum(run["seconds"].values()),
                 }
         except InputError as error:
-            errors[sample.name] = str(error)
+            errors[sample.name] = readable(str(error))
         rows.append(row | {"error": errors.get(sample.name, "")})
     images = outliers_first(pd.DataFrame(rows, columns=_COLUMNS).astype({"objects": "Int64"}))
     with own_file(folder.path / "cells.csv") as path:
@@ -261,5 +270,5 @@ def _summarise(
     with own_file(folder.path / "images.csv") as path:
         write_table(path, images)
     with own_file(folder.path / "report.html") as path:
-        write_summary(path, folder.path.name, images, settings)
+        write_summary(path, folder.path.name, images, skipped_table(listing), settings)
     return images

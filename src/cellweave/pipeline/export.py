@@ -10,7 +10,8 @@ from cellweave.errors import InputError
 from cellweave.io.export import imagej, meshes, ome_zarr, outlines, single_cell
 from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_labels, read_labels
 from cellweave.io.output import check_folder, whole_folder, write_record
-from cellweave.io.results import Folder, is_result, open_input, read_result
+from cellweave.io.provenance import open_input
+from cellweave.io.results import Folder, is_result, read_result
 from cellweave.io.units import parse_voxel_size
 from cellweave.labels.counts import box_slices
 from cellweave.lazy import CHUNK, Lazy, planes

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellweave.io.results import FORMAT, Folder, Writers, describe_input, result_volumes, write_result
+from cellweave.io.provenance import describe_input
+from cellweave.io.results import FORMAT, Folder, Writers, result_volumes, write_result
 from cellweave.labels.dtypes import label_dtype
 from cellweave.lazy import Lazy, in_turn
 from cellweave.measurement.table import measure_labels

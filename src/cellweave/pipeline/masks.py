@@ -11,7 +11,8 @@ from cellweave.errors import InputError
 from cellweave.io.headers import Scene as SceneName
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels
 from cellweave.io.masks import kept_masks, on_grid, open_masks
-from cellweave.io.results import Folder, open_input, read_run
+from cellweave.io.provenance import open_input
+from cellweave.io.results import Folder, read_run
 from cellweave.models.running import ViewMasks
 from cellweave.models.slicing import VIEWS, Slicing
 from cellweave.pipeline.finish import Found

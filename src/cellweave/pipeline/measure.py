@@ -9,19 +9,12 @@ import pandas as pd
 
 from cellweave.composition.pairing import choose_cells
 from cellweave.io.headers import Scene
-from cellweave.io.images import (
-    ImageLike,
-    VoxelSizeLike,
-    lazy_labels,
-    open_image,
-    open_labels,
-    read_labels,
-)
+from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_image, open_labels, read_labels
+from cellweave.io.provenance import open_input
 from cellweave.io.results import (
     Folder,
     check_output,
     is_result,
-    open_input,
     read_history,
     read_run,
     result_labels,

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from cellweave.composition.blocks import Blocks
 from cellweave.errors import InputError
-from cellweave.io.results import Folder, describe_input
+from cellweave.io.provenance import describe_input
+from cellweave.io.results import Folder
 from cellweave.io.scratch import scratch_folder, stamp
 from cellweave.memory import BASE, Memory, gigabytes, parse_memory
 from cellweave.pipeline.numbers import Numbers, parse_whole

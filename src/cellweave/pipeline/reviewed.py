@@ -15,7 +15,8 @@ from cellweave.io.bricks import Bricks
 from cellweave.io.edits import EditLog, saving
 from cellweave.io.images import ImageLike
 from cellweave.io.output import own_file
-from cellweave.io.results import open_input, read_result, read_run, result_labels, result_tables
+from cellweave.io.provenance import open_input
+from cellweave.io.results import read_result, read_run, result_labels, result_tables
 from cellweave.pipeline.judging import check_grid
 from cellweave.pipeline.roles import recorded_roles
 from cellweave.report.result import write_report
@@ -32,7 +33,7 @@ class Reviewed:
         self.folder, self.run = folder, read_run(folder)
         self.volumes = result_labels(folder, original=True)
         self.kind, self.objects = next(iter(self.volumes.items()))
-        self.image = open_input(self.run, image)
+        self.image = open_input(self.run, image, must_match=True)
         if self.image:
             check_grid(self.image, self.objects)
         self.stains = self._stains()

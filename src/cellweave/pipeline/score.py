@@ -9,7 +9,8 @@ import numpy as np
 from cellweave.errors import InputError
 from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, read_labels
-from cellweave.io.results import is_result, open_input, read_run
+from cellweave.io.provenance import open_input
+from cellweave.io.results import is_result, read_run
 from cellweave.io.score_models import ScoreModelLike, read_score_model
 from cellweave.memory import Memory
 from cellweave.pipeline.judging import (

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from cellweave.report import categories
 from cellweave.report.page import Section, readable, write_page
-from cellweave.words import noun_for
+from cellweave.words import counted, noun_for
 
 UNUSUAL = 3.5
 """How many robust standard deviations from the median make an outlier."""
@@ -25,7 +25,7 @@ MEASURES = {
     "median_confidence": ("median confidence", False, 0.03),
     "quality": ("quality", False, 0.03),
 }
-_MOST_GROUPS = 12
+_MOST_GROUPS, _MOST_SKIPPED = 12, 100
 
 
 def outliers_first(images: pd.DataFrame) -> pd.DataFrame:
@@ -54,7 +54,9 @@ def outliers_first(images: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def write_summary(path: Path, title: str, images: pd.DataFrame, settings: Mapping[str, Any]) -> None:
+def write_summary(
+    path: Path, title: str, images: pd.DataFrame, skipped: pd.DataFrame, settings: Mapping[str, Any]
+) -> None:
     """Write the page for `outliers_first` rows, with links to each image's own report."""
     failed, done = images[images["error"] != ""], images[images["error"] == ""]
     unusual = done[done["unusual"] != ""]
@@ -82,6 +84,9 @@ def write_summary(path: Path, title: str, images: pd.DataFrame, settings: Mappin
             Section("Spread", "Each point is one image.", figures=figures),
             Section("All images", "The most unusual come first.", table=_linked(done, columns)),
         ]
+    if len(skipped):
+        text = f"{counted(len(skipped), 'files')} in the source gave no image. skipped.csv lists them."
+        sections.append(Section("Skipped", text, table=skipped.head(_MOST_SKIPPED)))
     sections.append(
         Section("Settings", facts={name.replace("_", " "): value for name, value in settings.items()})
     )

@@ -12,17 +12,19 @@ from typing import Any
 import psutil
 
 from cellweave.errors import InputError
-from cellweave.io.checksums import fingerprint, is_litter
+from cellweave.io.accounts import write_accounts
+from cellweave.io.checksums import files_within, fingerprint
 from cellweave.io.headers import Scene
 from cellweave.io.images import VoxelSizeLike
+from cellweave.io.naming.file_sets import readable
 from cellweave.io.output import check_folder
 from cellweave.io.results import Folder
-from cellweave.io.samples import Sample, file_name, read_samples, with_defaults
+from cellweave.io.samples import Sample, file_name, find_samples
 from cellweave.io.scratch import locked
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.io.units import parse_voxel_size
 from cellweave.isolation.recipes import Search
-from cellweave.pipeline.many import run_each
+from cellweave.pipeline.many import run_each, with_cure
 from cellweave.pipeline.pool import Failure, Pool, Scheduler
 from cellweave.progress import say, step
 from cellweave.stack import UNKNOWN_SIZE, Channel
@@ -35,6 +37,7 @@ from cellweave.words import counted
 
 TO_OUTLINE = "to-outline"
 
+_STAINS = ("channel", "nucleus")
 _BYTES_PER_VOXEL, _BYTES_PER_WORKER = 24, 300e6
 
 
@@ -86,9 +89,8 @@ def run(
     options = {key: None if value is None else str(value) for key, value in given.items()} | {
         "voxel_size": size
     }
-    samples = [
-        with_defaults(sample, options) for sample in read_samples(Path(source), ["channel", "nucleus"])
-    ]
+    listing = find_samples([Path(source)], _STAINS, options)
+    samples = listing.samples
     with limit_threads(workers):
         most = thread_count()
     say(
@@ -112,8 +114,9 @@ def run(
         ):
             outcomes = run_each(partial(segment, search=search), waiting, pool)
             for done, (sample, outcome) in enumerate(outcomes, 1):
-                _save(study, sample.name, stamps[sample.name], outcome)
+                _save(study, sample.name, stamps[sample.name], with_cure(outcome, out, listing))
                 advance(done / len(waiting))
+        write_accounts(out, listing, study.failed()["stack"].tolist(), _STAINS)
         _write_projections(study, per_group)
     return study
 
@@ -139,11 +142,8 @@ def _stamp(sample: Sample, search: Search) -> str:
     """Sum up what a stack's result depends on, without reading its pixels."""
     states = []
     with suppress(OSError):  # the worker will say what is wrong with the file
-        files = sorted(sample.path.rglob("*")) if sample.path.is_dir() else [sample.path]
         states = [
-            (file.name, file.stat().st_size, file.stat().st_mtime_ns)
-            for file in files
-            if not is_litter(file.name)
+            (file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files_within(sample.files())
         ]
     record = [states, sample.options, str(search), search.min_size, version("cellweave")]
     return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
@@ -179,7 +179,7 @@ def _begin(
             row = {
                 "stack": sample.name,
                 "group": sample.group,
-                "path": str(sample.path),
+                "path": readable(str(sample.path)),
                 "position": position,
             }
             put(database, "listed", row)

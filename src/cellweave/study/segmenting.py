@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from cellweave.errors import InputError
-from cellweave.io.images import open_image
 from cellweave.io.samples import Sample
 from cellweave.isolation.masks import Mask
 from cellweave.isolation.outcome import Isolated
@@ -33,7 +32,7 @@ class Segmented:
 def open_sample(sample: Sample) -> tuple[Stack, int, int | None]:
     """Return a sample's stack and its two channels, having checked that a study can use it."""
     options = sample.options
-    stack = open_image(sample.path, **{key: options.get(key) for key in ("axes", "voxel_size", "scene")})
+    stack = sample.open()
     if stack.n_times > 1 or stack.shape[0] == 1:
         raise InputError(
             f"{sample.path} is not one 3D stack: it was read as {stack.axes}, {stack.source.shape}. "

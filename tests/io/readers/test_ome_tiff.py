@@ -73,7 +73,7 @@ def test_a_file_per_stack_with_the_header_in_the_first(movie, whole, tmp_path, o
     assert np.array_equal(whole(open_image(tmp_path / "t2c1.tif")), movie)
     assert np.array_equal(whole(open_image(tmp_path)), movie)
     tifffile.imwrite(tmp_path / "unrelated.tif", movie[0, 0])
-    with pytest.raises(InputError, match=r"several images: unrelated\.tif"):
+    with pytest.raises(InputError, match=r"holds 2 images.*unrelated"):
         open_image(tmp_path)
     cut = tmp_path / "t1c0.tif"
     cut.write_bytes(cut.read_bytes()[:900])
