@@ -48,6 +48,11 @@ LAYOUTS = [
     ("{row} - 02(fld 1 wv {stain} - {stain} z {z}).tif", "CZ", None),
     ("A - 1(fld {s} wv {marker} z 0{z} time {t} - {t}000 ms).tif", "TCZ", "DAPI Sox2"),
     ("A1--W00001--P0000{s}--Z0000{z}--T00000--{marker}.tif", "CZ", "DAPI Sox2"),
+    ("scan_Plate_R_p0{t}_z0{z}_0_A01f0{s}d{c}.TIF", "TCZ", "ch1 ch2"),
+    ("plate_C0{s}_s1_w{c}.TIF", "C", "ch1 ch2"),
+    ("gutxy{s}z{z}c{c}.tif", "CZ", "ch1 ch2"),
+    ("Well{row}01_Channel{stain}_z{z}.tif", "CZ", "DAPI GFP"),
+    ("xy_000{z}.tif", "Z", "ch0"),
     ("t00{t}.tif", "T", "ch0"),
     ("embryo000{z}.tif", "Z", "ch0"),
     ("C{c}-embryo000{z}.tif", "CZ", "ch1 ch2"),
@@ -128,6 +133,7 @@ def test_specimens_and_wells_are_separate_images(tmp_path, name, depth):
         ("img_z{z}_{c}.tif", None, "img_z{z}_{c}.tif", "CZYX"),
         ("img_{c}_a{z}_t{t}.tif", None, "img_{c}_a{z}_t{t}.tif", "TCZYX"),
         ("img_{row}x_z{z}.tif", None, "img_{c}_z{z}.tif", "CZYX"),
+        ("img_z{z}.{z}um.tif", None, "img_z{z}um.tif", "ZYX"),
         ("frame{z}.tif", None, "frame{z}.tif", "ZYX"),
         ("gut_{z}0min.tif", None, "gut_{z}min.tif", "ZYX"),
         ("stack_{c}.tif", 5, "stack_{c}.tif", "CZYX"),
@@ -143,8 +149,9 @@ def test_other_names_are_refused_with_a_pattern_that_works(cli, tmp_path, name, 
     assert open_image(tmp_path / pattern).axes == axes
 
 
-def test_conditions_named_after_a_label_are_not_channels(tmp_path):
-    for name in ("GFP", "RFP", "control"):
+@pytest.mark.parametrize("names", ["GFP RFP control", "image nuclei", "DAPI DAPI_mask", "nuclei embryo1"])
+def test_conditions_and_labels_beside_a_stain_are_not_channels(tmp_path, names):
+    for name in names.split():
         write_ome_tiff(tmp_path / f"{name}.tif", np.zeros((5, 6, 7), np.uint8), "ZYX", (1, 1, 1))
     with pytest.raises(InputError, match="not understood"):
         open_image(tmp_path)

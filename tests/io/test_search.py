@@ -102,6 +102,9 @@ def test_numbered_planes_are_separate_if_the_user_says_so_or_their_shapes_differ
     save("exp/img1.tif", "exp/img2.tif", pixels=ball()[6])
     separate = {"img1": ("all", 1), "img2": ("all", 1)}
     assert listed("exp") == {"img": ("all", 2)}
+    save("exp/img1.tif", pixels=ball()[6], size=(None, 1, 1))
+    with pytest.raises(InputError, match=r"no voxel size along z.*put \{s\}"):
+        cellweave.batch("exp", out="out", nucleus=0)
     assert listed("exp", voxel_size="1,1") == listed("exp/img{s}.tif") == separate
     save("exp/img2.tif", pixels=ball()[6, 2:])
     assert listed("exp") == separate
@@ -198,6 +201,31 @@ def test_a_wrong_file_is_mended_alone_as_its_message_says(cli, command):
     assert "4 of 5 done already" in run.stderr
     assert cli(*command, "exp", "--workers", 1, "--out", "out").exit_code == 1
     assert pd.read_csv("out/samples.csv")["voxel_z"].sum() == 2
+
+
+def test_a_rerun_sees_another_pattern_but_not_its_own_results():
+    save("a.tif")
+    for _ in range(2):
+        assert cellweave.batch("**/*.tif", out="out", **ISOLATE).images["image"].tolist() == ["a"]
+    save_planes("exp/img_{}.tif")
+    for field, axes in [("{z}", "ZYX"), ("{t}", "TYX")]:
+        cellweave.batch(f"exp/img_{field}.tif", out="other", **ISOLATE)
+        assert cellweave.read_result("other/results/img").run["input"]["axes"] == axes
+
+
+def test_a_batch_in_blocks_keeps_its_paths_short(monkeypatch):
+    """Windows allows 260 characters by default."""
+    lengths = []
+
+    def measured(rename):
+        return lambda old, new: lengths.append(len(os.path.relpath(old, "out"))) or rename(old, new)
+
+    save("exp/embryo_01.tif")
+    monkeypatch.setattr(os, "replace", measured(os.replace))
+    assert not cellweave.batch("exp", out="out", nucleus=0, diameter=11, block="13,16,16", workers=1).failed
+    print(max(lengths))
+    assert Path("out/results/embryo_01/nuclei.ome.zarr").is_dir()
+    assert 100 < max(lengths) < 135
 
 
 def test_a_rerun_keeps_edited_labels_and_an_edited_table():

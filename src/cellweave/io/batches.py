@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cellweave.errors import InputError, reading
-from cellweave.io.output import remove_own_files, write_file, write_record
+from cellweave.io.output import remove_abandoned, remove_own_files, write_file, write_record
 from cellweave.io.records import read_record
 from cellweave.io.results import is_result
 from cellweave.io.samples import file_name
@@ -61,6 +61,8 @@ class BatchFolder:
     def begin(self, settings: Mapping[str, Any]) -> None:
         """Record the settings, and remove the summaries, which would make an unfinished batch look whole."""
         remove_own_files(self.path / name for name in SUMMARIES)
+        for abandoned in list(self.path.glob("results/.*.*.partial")):
+            remove_abandoned(abandoned.with_name(abandoned.name[1:].rsplit(".", 2)[0]))
         write_record(self.path / _RECORD, {"format": FORMAT, "settings": settings})
         (self.path / ".done").mkdir(exist_ok=True)
 

@@ -227,6 +227,7 @@ def open_set(image: FileSet, open_file: OpenFile, scene: Scene = None) -> Source
         read=partial(_read, sources, image.axes, image.shape, dtype),
         channels=image.channels or first.channels,
         path=image.path,
+        notes=(*first.notes, *filter(None, [image.note])),
         parts=tuple(file.absolute() for file in image.files),
     )
 

@@ -73,6 +73,10 @@ def open_path(path: Path, scene: Scene) -> Source:
         folders = [path, *axis_folders(path, image_files, open_path)] if path.is_dir() else []
         if files := [file for folder in folders for file in image_files(folder)]:
             return open_folder(path, files, open_path, scene)
+        if folders and not conversion_advice(path) and any(map(Path.is_dir, path.iterdir())):
+            raise InputError(
+                f"{path} holds no image file. Give one of its subfolders, or use `cellweave batch`."
+            )
     advice = conversion_advice(path) or picture_advice(path)
     raise InputError(advice or f"{path} is not an image in a known format. cellweave reads {KNOWN}.")
 

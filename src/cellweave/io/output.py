@@ -71,7 +71,7 @@ def whole_folder(out: Path, record: str, overwrite: bool, scratch: Path | None =
     wrote are added to its file `record`, which is created if need be.
     """
     target = out.resolve()
-    _remove_abandoned(target)
+    remove_abandoned(target)
     check_folder(out, record, overwrite)
     work = scratch / "save" if scratch else _partial_name(target)
     new, old = work / "new", work / "old"
@@ -124,7 +124,7 @@ def _partials(path: Path) -> list[Path]:
     return [entry for entry in path.parent.glob(".*.partial") if pattern.fullmatch(entry.name)]
 
 
-def _remove_abandoned(target: Path) -> None:
+def remove_abandoned(target: Path) -> None:
     """Clear up after runs that were killed while saving `target`. A run that is alive holds its lock."""
     for work in filter(Path.is_dir, _partials(target)):
         with suppress(OSError, NotImplementedError):

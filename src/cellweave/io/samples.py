@@ -69,6 +69,11 @@ class Sample:
         given = {key: self.options.get(key) for key in ("axes", "voxel_size", "scene")}
         return open_image(self.image(), **given)
 
+    def layout(self) -> list[Any]:
+        """Return how its files are joined, which its result depends on as it does on their bytes."""
+        parts = self.parts
+        return [parts.axes, parts.shape, parts.channels, [file.name for file in parts.files]] if parts else []
+
     def files(self) -> tuple[Path, ...]:
         """Return every file or store that its pixels and metadata are read from."""
         if self.parts:
@@ -193,7 +198,7 @@ def _from_paths(
         matches = [source] if source.exists() else glob.glob(str(source), recursive=True)  # noqa: PTH207
         if not matches:
             raise InputError(f"Nothing matches {source}. Give images, a folder of them, or a sample sheet.")
-        paths |= set(map(Path, matches))
+        paths |= _without_batches(set(map(Path, matches)))
     if len({path.anchor.casefold() for path in paths}) > 1:
         raise InputError("These images are on several drives. List them in a sample sheet.")
     paths = {path for path in paths if paths.isdisjoint(path.parents)}  # a folder stands for all in it
@@ -217,6 +222,13 @@ def _from_paths(
             )
             listing.origins[name] = patterns.get(image, by_name)
     return listing
+
+
+def _without_batches(matches: set[Path]) -> set[Path]:
+    """On a rerun, a pattern such as **/*.tif also matches what the first run wrote."""
+    folders = {folder for path in matches for folder in path.parents}
+    ours = {one for one in folders if (one / "batch.json").exists() or (one / "study.sqlite").exists()}
+    return {path for path in matches if ours.isdisjoint(path.parents)} or matches
 
 
 def _one_per_file(images: list[FileSet], options: Mapping[str, Any]) -> list[FileSet]:

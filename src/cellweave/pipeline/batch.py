@@ -131,7 +131,7 @@ def batch(
             outcomes = run_each(partial(_run, folder, command, share), waiting, pool)
             for done, (sample, outcome) in enumerate(outcomes, 1):
                 if isinstance(outcome, Failure):
-                    errors[sample.name] = cure_alone(outcome.message, Path(out), listing)
+                    errors[sample.name] = cure_alone(_with_note(outcome.message, sample), Path(out), listing)
                     say(f"{sample.name} failed: {errors[sample.name]}")
                 advance(done / len(waiting))
         with step("Joining the tables"):
@@ -192,7 +192,7 @@ def _largest_need(command: str, samples: list[Sample]) -> float:
                 choose_channels(stack, given("channel"), given("nucleus"))
                 needs.append(labels_need(stack))
         except InputError as error:
-            errors.append(error)
+            errors.append(_with_note(str(error), sample))
             continue
         if len(needs) == 1:
             say(stack.describe())
@@ -201,12 +201,19 @@ def _largest_need(command: str, samples: list[Sample]) -> float:
     return max(needs)
 
 
+def _with_note(message: str, sample: Sample) -> str:
+    """Numbered 2D images are taken for a stack, and then lack a z size. Giving one would be no cure."""
+    return f"{message} {sample.parts.note}".strip() if sample.parts else message
+
+
 def _stamp(command: str, sample: Sample) -> str:
     """Sum up what an image's result depends on: the options, and the bytes of it and of any model."""
     models = [(value,) for value in sample.options.values() if isinstance(value, Path)]
     with reading(sample.path):
         marks = [joint_fingerprint(files) for files in (sample.files(), *models) if files[0].exists()]
-    return stamp(command, json.dumps(sample.options, sort_keys=True, default=_spelled), marks)
+    return stamp(
+        command, json.dumps(sample.options, sort_keys=True, default=_spelled), marks, sample.layout()
+    )
 
 
 def _is_done(folder: BatchFolder, command: str, sample: Sample) -> bool:

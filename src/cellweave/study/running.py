@@ -145,7 +145,7 @@ def _stamp(sample: Sample, search: Search) -> str:
         states = [
             (file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files_within(sample.files())
         ]
-    record = [states, sample.options, str(search), search.min_size, version("cellweave")]
+    record = [states, sample.layout(), sample.options, str(search), search.min_size, version("cellweave")]
     return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
 
 

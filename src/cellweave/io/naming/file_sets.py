@@ -34,6 +34,15 @@ class FileSet:
     """Why it cannot be opened."""
 
     @property
+    def note(self) -> str:
+        """What the user should know about a reading that the names leave open."""
+        if not (self.is_z_untagged and "Z" in self.axes):
+            return ""
+        return (
+            "The numbers in the names are read as z. For separate images, put {s} in their place in the path."
+        )
+
+    @property
     def is_one_file(self) -> bool:
         return len(self.files) == 1 and not self.problem
 
@@ -70,9 +79,14 @@ def readable(text: str) -> str:
     return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), text)
 
 
+def split_words(name: str) -> list[str]:
+    """Cut a name into numbers, words and single other characters."""
+    return re.findall(r"\d+(?:\.\d+)?|[^\W\d_]+|.", name, re.DOTALL)
+
+
 def split_common(names: Sequence[str]) -> tuple[str, list[str], str]:
     """Return the start that names share, their middles, and the end that they share. Words stay whole."""
-    parts: list[Any] = [re.findall(r"\d+|[^\W\d_]+|.", name) for name in names]
+    parts: list[Any] = [split_words(name) for name in names]
     start = len(os.path.commonprefix(parts))  # noqa: RUF071 (these are words, not paths)
     end = len(os.path.commonprefix([words[start:][::-1] for words in parts]))  # noqa: RUF071
     middles = ["".join(words[start : len(words) - end]) for words in parts]
@@ -82,7 +96,7 @@ def split_common(names: Sequence[str]) -> tuple[str, list[str], str]:
 def plain_name(rest: str) -> str:
     """Close the gaps that cutting left in a name."""
     name = re.sub(rf"[-_ .]*{CUT}[-_ .{CUT}]*", "_", rest)
-    return re.sub(r"_*/[_/]*", "/", name).replace("_)", ")").strip("_/")
+    return re.sub(r"_*/[_/]*", "/", name).replace("_)", ")").replace("()", "").strip("_/ ")
 
 
 def arrange(folder: Path, members: Sequence[Placed]) -> FileSet:
@@ -94,7 +108,8 @@ def arrange(folder: Path, members: Sequence[Placed]) -> FileSet:
     for member in members:
         twin = by_place.setdefault(tuple(member.place[axis] for axis in ticks), member.file)
         if twin != member.file:
-            problem = f"{twin} and {member.file.name} have the same place in one image. Move one away."
+            cure = "Move one away, or give a pattern."
+            problem = f"{twin} and {member.file.name} have the same place in one image. {cure}"
             return replace(image, problem=problem)
     for place in _missing(ticks, by_place):
         where = ", ".join(f"{axis.lower()} = {at}" for axis, at in place.items())

@@ -94,6 +94,12 @@ def _context(match: re.Match[str]) -> tuple[str, str]:
     return match.string[: match.start()], match.string[match.end() :][:1]
 
 
+def _is_well(tag: re.Match[str], wells: set[tuple[str, str]]) -> bool:
+    """C01 is also a well if a site or a wavelength follows it, as in plate_C01_s1_w2."""
+    has_site = re.match(r"\d\d_[sfw]\d", tag.string[tag.start() + 1 :])
+    return bool(WELL.fullmatch(tag[0]) and (has_site or _context(tag) in wells))
+
+
 def _read_tags(file: Path, stem: str, held: str, wells: set[tuple[str, str]]) -> Placed:
     member = Placed(file, stem)
     if match := next(filter(None, (vendor.search(stem) for vendor in _VENDORS)), None):
@@ -108,14 +114,10 @@ def _read_tags(file: Path, stem: str, held: str, wells: set[tuple[str, str]]) ->
             member.place.setdefault("C", member.stain)
     for axis, tag in TAGS.items():
         if axis not in held and axis not in member.place:
-            tags = [
-                found
-                for found in tag.finditer(member.rest)
-                if not (WELL.fullmatch(found[0]) and _context(found) in wells)
-            ]
-            for found in reversed(tags):
-                if member.place.setdefault(axis, int(found[1])) == int(found[1]):
-                    member.cut(*found.span())
+            tags = [found for found in tag.finditer(member.rest) if not _is_well(found, wells)]
+            if tags:
+                member.place[axis] = int(tags[-1][1])
+                member.cut(*tags[-1].span())
     return member
 
 
@@ -140,7 +142,7 @@ def _read_stains(family: Sequence[Placed]) -> bool:
     words = defaultdict(list)
     for rest, (before, after) in itertools.product(rests, lengths):
         context, word = (rest[:before], rest[len(rest) - after :]), rest[before : len(rest) - after]
-        if before + after < len(rest) and context in contexts and not vocabulary.MERGED.search(word):
+        if before + after < len(rest) and context in contexts and not vocabulary.DERIVED.search(word):
             words[context].append(word)
     stains: dict[str, re.Pattern[str]] = {}
     for (start, end), found in sorted(words.items(), key=lambda item: (len(item[1]), item[0])):
@@ -186,7 +188,7 @@ def _read_counter(alike: Sequence[Placed], may_be_z: bool, only_planes: bool) ->
             varying[at] = values
     if "Z" in alike[0].place:
         # A number after a word, as in wt1_z01, belongs to a stack's name. One by itself may be a channel.
-        named = {found.end() for found in re.finditer(r"[^\W\d_]\d+", first)}
+        named = {found.end() for found in re.finditer(r"[^\W\d_] ?\d+", first)}
         named |= {found.end() for found in SEQUENCE.finditer(first)}
         return all(rows[0][at].end() in named for at in varying)
     if not any(map(_counts, varying.values())):

@@ -8,7 +8,16 @@ from decimal import Decimal
 from pathlib import Path
 
 from cellweave.errors import InputError
-from cellweave.io.naming.file_sets import CUT, FileSet, Placed, arrange, natural_key, readable, split_common
+from cellweave.io.naming.file_sets import (
+    CUT,
+    FileSet,
+    Placed,
+    arrange,
+    natural_key,
+    readable,
+    split_common,
+    split_words,
+)
 from cellweave.io.naming.vocabulary import POSITION, TAG_WORDS
 
 LEGEND = "{z} counts planes, {c} channels, {t} time points and {s} separate images; {any} is ignored"
@@ -79,22 +88,24 @@ def explain_names(folder: Path, files: Sequence[Path], are_planes: bool) -> str:
     """Show what varies between names that are not understood, and a pattern that would say it."""
     names = [file.relative_to(folder).as_posix() for file in files]
     start, middles, end = split_common(names)
-    rows = [re.findall(r"\d+|[^\W\d_]+|.", middle) for middle in middles]
-    if len(set(map(len, rows))) > 1:
+    rows = [split_words(middle) for middle in middles]
+    if len(set(map(len, rows))) > 1 or all(
+        middle.isalnum() and len(row) < 3 for middle, row in zip(middles, rows, strict=True)
+    ):
         rows = [[middle] for middle in middles]
     columns = [sorted(set(column), key=natural_key) for column in zip(*rows, strict=True)]
-    fields, before = {}, start
+    fields, before = dict[int, str](), start
     for at, values in enumerate(columns):
         for axis, words in TAG_WORDS.items():
             if len(values) > 1 and re.search(rf"(?i)(?<![a-z])(?:{words})[-_ ]?$", before):
+                fields = {other: "s" if one == axis.lower() else one for other, one in fields.items()}
                 fields[at] = axis.lower()
         before += values[0]
         if len(values) > 1 and any(found.end() == len(before) for found in POSITION.finditer(before)):
             fields.setdefault(at, "s")
     varying = [at for at, values in enumerate(columns) if len(values) > 1]
     for at in sorted(varying, key=lambda at: -len(columns[at])):
-        fitting = "zct" if are_planes else "ct"
-        fitting = fitting if all(map(str.isdecimal, columns[at])) else "c"
+        fitting = "zc" if are_planes and re.fullmatch(_NUMBER, columns[at][0]) else "c"
         fields.setdefault(at, next((axis for axis in fitting if axis not in fields.values()), "s"))
     example = "".join(f"{{{fields[at]}}}" if at in fields else values[0] for at, values in enumerate(columns))
     shown = " and ".join(f"[{', '.join(columns[at][:3])}{', …' * (len(columns[at]) > 3)}]" for at in varying)

@@ -30,17 +30,19 @@ VENDORS = {
     "ImageXpress": r"(?P<C>_w\d)?(?P<skip>(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}))$",
     "MetaMorph": r"(?P<C>_w\d)(?![ztsc]\d)(?P<stain>(?:[A-Za-z]|\d{3})[^/]*?)(?=(?:_[stz]\d+)*$)",
     "IN Cell": r"\(.*?(?P<tag>wv )(?P<stain>.+?)(?P<Z> z \d+)?(?:(?P<T> time \d+)(?P<skip> - \d+ ?ms)?)?\)",
+    "EVOS": r"(?P<T>_p\d+)(?P<Z>_z\d+)_\d_[A-P]\d\df\d+(?P<C>d\d)$",
     "Lattice light sheet": r"(?P<C>_ch\d)(?:_CAM\d)?(?P<T>_stack\d+)_(?P<stain>\d+nm)(?P<skip>_\d+msec.*)",
 }
 """Names that tags alone do not explain. T, C and Z end in a number; other groups leave the image's name."""
 
 THUMBNAIL = re.compile(r"_thumb(?:nail)?(?![g-z])", re.IGNORECASE)
 
-_POSITIONS = "series|scene|site|stage|pos|position|point|xy|fld|field|fov|tile|well|roi|region|[scfmrvwxy]"
+_POSITIONS = "series|scene|site|stage|pos|position|point|fld|field|fov|tile|well|roi|region|[scfmruvwxy]"
 _SPECIMENS = "emb|embryo|cell|sample|specimen|organoid|spheroid|fish|mouse|animal|worm|rep|replicate|day"
 WELL = re.compile(r"(?<![A-Za-z\d])([A-P])(?: - )?\d\d?(?![A-Za-z\d])")
 POSITION = re.compile(
-    rf"(?<![a-z])(?:{_POSITIONS}|{_SPECIMENS})[-_ #]?\d+|(?-i:{WELL.pattern}|(?<![A-Za-z])P\d+)",
+    rf"(?<![a-z])(?:{_POSITIONS}|{_SPECIMENS})[-_ #]?\d+|xy\d{{1,3}}(?!\d)|well[-_ ]?[a-p]\d+|"
+    rf"(?-i:{WELL.pattern}|(?<![A-Za-z])P\d+)",
     re.IGNORECASE,
 )
 """A number that tells separate images apart."""
@@ -69,19 +71,26 @@ _STAINS = (
     rf"(?:ex|em)?(?:{_WAVELENGTHS})|\d{{3}} ?nm"
 )
 STAIN = re.compile(
-    rf"(?<![a-z])(?!(?<=\d)\d)(?:{_STAINS})(?:[-_ ](?:{_WAVELENGTHS}))?(?![a-z]|(?<=\d)\d)", re.IGNORECASE
-)
-_COUNTERSTAIN = re.compile(_COUNTERSTAINS, re.IGNORECASE)
-_CONDITION = re.compile(
-    r"(?<![a-z])(?:control|ctrl|ctl|wt|ko|mutant|mock|dmso|drug|(?:un)?treated|vehicle)(?![a-z])",
+    rf"(?:(?<![a-z])|(?<=channel))(?!(?<=\d)\d)"
+    rf"(?:{_STAINS})(?:[-_ ](?:{_WAVELENGTHS}))?(?![a-z]|(?<=\d)\d)",
     re.IGNORECASE,
 )
-MERGED = re.compile(r"merged?|overlay|composite", re.IGNORECASE)
+_COUNTERSTAIN = re.compile(_COUNTERSTAINS, re.IGNORECASE)
+_NO_STAIN = re.compile(
+    r"(?<![a-z])(?:control|ctrl|ctl|wt|ko|mutant|mock|dmso|drug|(?:un)?treated|vehicle)(?![a-z])|"
+    rf"^(?:image|img|raw)$|^(?:{_SPECIMENS})[-_ ]?\d",
+    re.IGNORECASE,
+)
+DERIVED = re.compile(
+    r"(?<![a-z])(?:merged?|overlay|composite|masks?|labels?|seg|gt|truth|max|mip|prob|pred)(?![a-z])",
+    re.IGNORECASE,
+)
+"""What is made from an image, and so is none of its channels."""
 
 
 def are_stains(words: Collection[str]) -> bool:
     """Tell whether words name the channels of one image: most are known stains, or one stains nuclei."""
     known = [word for word in words if STAIN.fullmatch(word)]
-    if len(words) < 2 or any(map(_CONDITION.search, words)):
+    if len(words) < 2 or any(map(_NO_STAIN.search, words)):
         return False
     return 2 * len(known) > len(words) or any(map(_COUNTERSTAIN.match, known))
