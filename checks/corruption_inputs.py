@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import openpyxl
 import tifffile
@@ -69,6 +70,10 @@ def _images(image: np.ndarray, vendor_files: Path) -> Iterator[Kind]:
     tifffile.imwrite("imagej.tif", image.swapaxes(0, 1), imagej=True, resolution=(2, 2), metadata=metadata)
     write_image(Path("image.zarr"), cellweave.open_image("image.ome.tif"), lambda done: None)
     zarr.create_array("bare.zarr", data=image[0], chunks=(3, 24, 24))
+    shutil.make_archive("image.zarr", "zip", "image.zarr")
+    np.save("image.npy", image[0])
+    with h5py.File("image.h5", "w") as stored:
+        stored.create_dataset("raw", data=image[0], compression="gzip").attrs["element_size_um"] = SIZE
     _save_planes("planes", image[0], "png")
     for name, compression in (("plain.czi", None), ("zstd.czi", "zstd1:")):
         with czi.create_czi(name, compression_options=compression) as file:
@@ -85,6 +90,9 @@ def _images(image: np.ndarray, vendor_files: Path) -> Iterator[Kind]:
         ("ImageJ TIFF", "imagej.tif", "cut"),
         ("OME-Zarr", "image.zarr", "cut"),
         ("Zarr 3", "bare.zarr", "cut"),
+        ("OME-Zarr, zipped", "image.zarr.zip", "cut"),
+        ("NumPy", "image.npy", "cut"),
+        ("HDF5", "image.h5", "cut"),
         ("folder of PNG", "planes", "all"),
         ("CZI", "plain.czi", "cut"),
         ("CZI, zstd", "zstd.czi", "cut"),

@@ -47,6 +47,15 @@ def test_a_lost_file_is_named(misread, tmp_path, lost):
         open_image(tmp_path / "set/multifile-Z1.ome.tiff")
 
 
+def test_a_file_that_its_companion_does_not_list_is_read_alone_if_asked(misread, tmp_path):
+    shutil.copytree(misread / "ome-companion", tmp_path / "set", copy_function=shutil.copyfile)
+    (tmp_path / "set").chmod(0o755)
+    path = shutil.copyfile(tmp_path / "set/multifile-Z2.ome.tiff", tmp_path / "set/edited.ome.tiff")
+    with pytest.raises(InputError, match=r"does not list it.*--axes"):
+        open_image(path)
+    assert open_image(path, axes="YX").shape == (1, 24, 18)
+
+
 @pytest.mark.parametrize("name", ["", "acq_p000.ome.tiff", "acq_p002.ome.tiff"])
 def test_each_position_has_the_pixels_of_its_own_file(misread, whole, name):
     path = misread / "file-per-position" / name

@@ -49,6 +49,7 @@ def test_the_arrays_of_a_plain_group_are_scenes(movie, whole, tmp_path):
     group = zarr.create_group(tmp_path)
     group.create_array("raw", data=movie, dimension_names=list("tczyx"))
     group.create_array("volumes/label", data=movie[0, 0], attributes={"element_size_um": [2, 1, 1]})
+    (tmp_path / ".DS_Store").touch()
     assert np.array_equal(whole(open_image(tmp_path, scene="raw")), movie)
     assert open_image(tmp_path, scene="volumes/label").voxel_size == (2, 1, 1)
 

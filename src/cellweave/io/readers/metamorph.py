@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cellweave.errors import InputError, damaged, reading
+from cellweave.errors import InputError, damaged
 from cellweave.io.headers import Scene, choose_scene
 from cellweave.io.readers.grid import Frame, Index, Layout, complete_grid, flat_note, grid_source
 from cellweave.io.readers.tiff import open_tiff
@@ -85,8 +85,7 @@ def _find_files(path: Path) -> tuple[dict[int, dict[Index, Frame]], list[Path]]:
 
 
 def _read_file(shape: tuple[int, ...], path: Path, _: list[None], part: Region) -> Iterator[np.ndarray]:
-    with reading(path):
-        source = open_tiff(path, None)
-        if source.shape != shape:
-            raise damaged(path, "it differs in size from the other files of its image")
-        yield source.read(part)
+    source = open_tiff(path, None)
+    if source.shape != shape:
+        raise damaged(path, "it differs in size from the other files of its image")
+    yield source.read(part)

@@ -36,14 +36,27 @@ def open_companion(path: Path, scene: Scene) -> Source:
 def open_if_in_several_files(path: Path, root: Element, scene: Scene) -> Source | None:
     """Open the set that an OME-TIFF with the header `root` belongs to. None if it stands alone."""
     if (link := root.find("{*}BinaryOnly")) is not None:
-        header = path.parent / link.attrib["MetadataFile"]
+        header = (path.parent / link.attrib["MetadataFile"]).absolute()
         if not header.is_file():
-            raise InputError(f"{path} has its sizes and axes in {header.name}. Put that file beside it.")
-        return _open_set(path, header.absolute(), _read_header(header), scene)
+            return None
+        root = _read_header(header)
+        listed = set(map(_locator(header, root), root.iterfind(".//{*}TiffData")))
+        return _open_set(path, header, root, scene) if path.resolve() in listed else None
     locate = _locator(path.absolute(), root)
     if {locate(data) for data in root.iterfind("{*}Image/{*}Pixels/{*}TiffData")} <= {path.resolve()}:
         return None
     return _open_set(path, path.absolute(), root, scene)
+
+
+def lost_header_question(path: Path, root: Element) -> str:
+    """Return what to ask about a file that stands alone, if it says that its header is in another."""
+    link = root.find("{*}BinaryOnly")
+    if link is None:
+        return ""
+    return (
+        f"{path} has its axes and sizes in {link.get('MetadataFile')}, which is not beside it or does not "
+        "list it. Keep the set's files together under their own names, or read it alone with --axes."
+    )
 
 
 def check_claims(path: Path, root: Element) -> None:

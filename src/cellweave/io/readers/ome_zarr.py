@@ -1,5 +1,6 @@
 """OME-Zarr 0.1 to 0.6 and plain Zarr, in a folder or a zip file."""
 
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -125,9 +126,10 @@ def _image_paths(root: zarr.Group) -> list[str]:
     if "labels" in ome:
         return ome["labels"]
     found: list[str] = []
-    for name, member in sorted(
-        root.members(), key=lambda item: (item[0].isdecimal() and len(item[0]), item[0])
-    ):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # about files that are not Zarr's
+        members = dict(root.members())
+    for name in sorted(members, key=lambda name: (name.isdecimal() and len(name), name)):
+        member = members[name]
         if isinstance(member, zarr.Group):
             found += [name if inner == "." else f"{name}/{inner}" for inner in _image_paths(member)]
         elif is_picture(member):

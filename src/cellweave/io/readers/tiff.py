@@ -92,7 +92,9 @@ def _describe(
         voxel_size, channels = ome_tiff.series_metadata(ome, list(tif.series), number)
         return replace(source, format="OME-TIFF", voxel_size=voxel_size, channels=channels)
     if ome is not None and series.kind != "shaped":
-        source = replace(source, notes=("Its OME header does not fit its planes, and is not used.",))
+        question = ome_tiff.lost_header_question(path, ome)
+        notes = () if question else ("Its OME header does not fit its planes, and is not used.",)
+        source = replace(source, notes=notes, axes_question=question)
     return with_metadata(source, tif, series.keyframe)
 
 

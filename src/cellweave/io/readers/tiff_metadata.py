@@ -77,7 +77,7 @@ def _imagej(source: Source, metadata: dict[str, Any], page: tifffile.TiffPage) -
     # Slice labels name channels only if they repeat from one z plane to the next.
     labels, count = metadata.get("Labels", []), metadata.get("channels", 1)
     repeat = isinstance(labels, list) and count > 1 and labels == labels[:count] * (len(labels) // count)
-    question = ""
+    question = source.axes_question
     if z and "T" in source.axes and "Z" not in source.axes:
         question = (
             f"{source.name} has time frames and no slices, yet a z spacing. If the frames are slices, add "
