@@ -2,7 +2,8 @@ import openpyxl
 import pytest
 
 from cellweave import InputError
-from cellweave.io.samples import Names, file_name, read_samples
+from cellweave.io.listing import find_samples
+from cellweave.io.samples import Names, file_name
 
 CLEAN = "file,group,voxel_z,voxel_xy,nucleus\nSC/a.tif,Gél,0.71,0.24,1\nNF/a.ome.tif,NF+OS,2,0.5,DAPI\n"
 GERMAN = CLEAN.replace(",", ";").replace("0.", "0,")
@@ -18,6 +19,10 @@ SHEETS = {
         'NF/a.ome.tif,NF+OS,"2 x 0,5 x 0,5",DAPI,\n'
     ).encode(),
 }
+
+
+def read_samples(source, stains=()):
+    return find_samples([source], stains).samples
 
 
 def read(folder, content):

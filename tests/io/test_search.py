@@ -11,7 +11,7 @@ import tifffile
 
 import cellweave
 from cellweave import InputError
-from cellweave.io.samples import find_samples
+from cellweave.io.listing import find_samples
 from cellweave.io.tiff import write_ome_tiff
 
 ISOLATE = {"command": "isolate", "workers": 1}

@@ -17,11 +17,12 @@ from cellweave.errors import InputError, reading
 from cellweave.io.accounts import cure_alone, skipped_table, write_accounts
 from cellweave.io.batches import BatchFolder, read_options
 from cellweave.io.checksums import joint_fingerprint
+from cellweave.io.listing import find_samples
 from cellweave.io.naming.file_sets import readable
 from cellweave.io.output import check_folder, own_file
 from cellweave.io.ownership import reason_to_keep
 from cellweave.io.results import Folder, read_run, result_tables
-from cellweave.io.samples import Listing, Sample, find_samples
+from cellweave.io.samples import Listing, Sample
 from cellweave.io.scratch import locked, stamp
 from cellweave.io.tables import write_table, write_tables
 from cellweave.memory import BASE, parse_memory

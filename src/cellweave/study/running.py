@@ -16,10 +16,11 @@ from cellweave.io.accounts import write_accounts
 from cellweave.io.checksums import files_within, fingerprint
 from cellweave.io.headers import Scene
 from cellweave.io.images import VoxelSizeLike
+from cellweave.io.listing import find_samples
 from cellweave.io.naming.file_sets import readable
 from cellweave.io.output import check_folder
 from cellweave.io.results import Folder
-from cellweave.io.samples import Sample, file_name, find_samples
+from cellweave.io.samples import Sample, file_name
 from cellweave.io.scratch import locked
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.io.units import parse_voxel_size
