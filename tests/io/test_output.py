@@ -15,6 +15,7 @@ from cellweave import InputError
 from cellweave.io.output import whole_folder, write_record
 from cellweave.io.records import unsealed
 from cellweave.io.tiff import write_ome_tiff
+from cellweave.pipeline.reviewed import Reviewed
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
 COMMANDS = {
@@ -103,6 +104,23 @@ def test_a_result_without_a_checksum_for_its_report_is_judged_by_the_date():
         COMMANDS["measure"](overwrite=True)
     os.utime("out/report.html", (written, written))
     assert len(COMMANDS["measure"](overwrite=True).table) == 2
+
+
+def test_review_keeps_a_report_that_was_changed():
+    COMMANDS["measure"]()
+    reviewed, page = Reviewed(Path("out")), Path("out/report.html")
+    for revision in (1, 2, 3):
+        if revision == 3:
+            page.write_text("my notes")
+        reviewed.log.path.touch()
+        os.utime(reviewed.log.path, (revision, revision))  # as a new edit would
+        reviewed.update_report()
+    assert sorted(path.name for path in Path("out").glob("*.html")) == [
+        "report-kept1.html",
+        "report-original.html",
+        "report.html",
+    ]
+    assert Path("out/report-kept1.html").read_text() == "my notes"
 
 
 KILLED = """

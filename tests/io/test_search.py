@@ -91,6 +91,12 @@ def test_folders_of_stacks_that_are_named_like_stains_or_times_are_groups():
     assert listed("more") == {"t0/emb1": ("t0", 13), "t24/emb1": ("t24", 13)}
 
 
+def test_images_that_would_share_a_name_get_their_files_names():
+    save("exp/emb1.tif", "exp/b.tif", "exp/b.btf")
+    save_planes("exp/emb1/z{}.tif")
+    assert set(listed("exp")) == {"emb1 (emb1.tif)", "emb1 (z4.tif)", "b (b.tif)", "b (b.btf)"}
+
+
 def test_c1_and_c2_are_cells_in_a_group_and_channels_in_a_specimen():
     save("exp/gel/c1.tif", "exp/gel/c2.tif", "exp/glass/cell1/c1.tif", "exp/glass/cell1/c2.tif")
     assert list(listed("exp")) == ["gel/c1", "gel/c2", "glass/cell1"]
@@ -223,7 +229,6 @@ def test_a_batch_in_blocks_keeps_its_paths_short(monkeypatch):
     save("exp/embryo_01.tif")
     monkeypatch.setattr(os, "replace", measured(os.replace))
     assert not cellweave.batch("exp", out="out", nucleus=0, diameter=11, block="13,16,16", workers=1).failed
-    print(max(lengths))
     assert Path("out/results/embryo_01/nuclei.ome.zarr").is_dir()
     assert 100 < max(lengths) < 135
 

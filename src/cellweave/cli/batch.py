@@ -52,6 +52,8 @@ def batch(
     done = cellweave.batch(**locals())
     count, unusual = len(done.images), int((done.images["unusual"] != "").sum())
     typer.echo(f"{count - len(done.failed):,} of {counted(count, 'images')} done, {unusual:,} unusual.")
+    if len(done.skipped):
+        typer.echo(f"{counted(len(done.skipped), 'files')} gave no image: see {out / 'skipped.csv'}")
     typer.echo(f"Open {out / 'report.html'}")
     if done.failed:
         typer.echo(f"{len(done.failed):,} failed: {', '.join(done.failed)}", err=True)

@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -98,7 +99,11 @@ def _from_paths(
     if images:
         folders = [*(path.parent for path in paths), *(image.folder for image in images)]
         top = min(paths) if is_one_folder else Path(os.path.commonpath(folders))
-        for image, name, group in name_images(top, _one_per_file(images, options)):
+        named = list(name_images(top, _one_per_file(images, options)))
+        counts = Counter(name_key(name) for _, name, _ in named)
+        for image, name, group in named:
+            if counts[name_key(name)] > 1:  # such as emb1.czi beside the folder of its exported planes
+                name = readable(f"{name} ({image.files[0].name})")
             own = {"scene": image.scene} if image.scene is not None else {}
             listing.samples.append(Sample(name, image.path, group, own, None if image.is_one_file else image))
             by_name = (
