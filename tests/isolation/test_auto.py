@@ -4,7 +4,7 @@ from scipy import ndimage
 
 import cellweave
 from cellweave.isolation.auto import find_cell
-from cellweave.simulate.single_cell import FAULTS, KINDS, single_cell
+from cellweave.simulate.single_cell import FAULTS, KINDS, single_cell, widefield
 from cellweave.study.statistics import dice
 
 Z, Y, X = np.indices((16, 96, 96))
@@ -94,3 +94,82 @@ def test_real_nuclei_come_out_solid(shared, path, voxels):
     assert result.table["voxels"][0] == pytest.approx(voxels, rel=0.15)
     assert ndimage.binary_fill_holes(middle).sum() < 1.01 * middle.sum()
     assert not result.run["details"][0]["doubts"]
+
+
+def with_offset(dye):
+    return np.rint(imaged(dye) + 100).astype(np.uint16)
+
+
+@pytest.mark.parametrize("recipe", ["auto", "A12"])
+@pytest.mark.parametrize("padding", [(0, 20, 20), (3, 0, 0), (1, 2, 70)])
+def test_padding_changes_nothing(recipe, padding):
+    image, widths = with_offset(80 * CELL), [(width, width) for width in padding]
+    plain, padded = (
+        cellweave.isolate(volume, axes="ZYX", recipe=recipe) for volume in (image, np.pad(image, widths))
+    )
+    assert dice(plain.cells > 0, CELL) > 0.75
+    np.testing.assert_array_equal(padded.cells, np.pad(plain.cells, widths))
+    assert padded.run["details"][0]["doubts"] == plain.run["details"][0]["doubts"]
+
+
+@pytest.mark.parametrize(
+    "blank",
+    [np.hypot(Y - 48, X - 48) > 40, X < Z, Z == 8, (Y < 15) & (X < 30), (Z + 7 * Y + 31 * X) % 499 == 0],
+    ids=["masked", "drift", "lost plane", "corner", "dead pixels"],
+)
+def test_regions_without_data_change_little(blank):
+    stains = np.stack([with_offset(80 * CELL + 0.3 * X), with_offset(90 * NUCLEUS)])
+    result = cellweave.isolate(stains * ~blank, axes="CZYX", channel=0, nucleus=1)
+    assert dice(result.cells > 0, CELL) > 0.95
+    assert dice(result.nuclei > 0, NUCLEUS) > 0.8
+    assert not result.run["details"][0]["doubts"]
+
+
+@pytest.mark.parametrize("blank", [X > 60, X + Y > 110])
+def test_a_cell_that_reaches_a_region_without_data_is_at_the_edge(blank):
+    assert cellweave.isolate(with_offset(80 * CELL) * ~blank, axes="ZYX").table["at_edge"].tolist() == [True]
+
+
+def test_a_nucleus_that_the_stain_leaves_dark_is_part_of_its_cell():
+    cell, nucleus = ellipsoid(48, 48, (5, 14, 24)), ellipsoid(41, 48, (5, 9, 11))  # it bulges out
+    stains = np.stack([imaged(90 * (cell & ~nucleus)), imaged(90 * nucleus)])
+    result = cellweave.isolate(stains, axes="CZYX", channel=0, nucleus=1, voxel_size=(1, 1, 1))
+    assert dice(result.cells > 0, cell | nucleus) > 0.95
+    assert result.table["nucleus_volume_um3"][0] == pytest.approx(nucleus.sum(), rel=0.1)
+    assert not result.run["details"][0]["doubts"]
+
+
+def test_two_nuclei_are_flagged_and_a_neighbour_at_the_edge_is_cut_off():
+    pair = ellipsoid(48, 38, (2, 5, 5)) | ellipsoid(48, 58, (2, 5, 5))
+    found = find_cell(imaged(80 * CELL), imaged(90 * pair))
+    assert found.flags == ("several_nuclei",)
+    assert dice(found.nucleus.array(), pair) > 0.8
+    neighbour = ellipsoid(48, 90, (5, 18, 26))
+    found = find_cell(imaged(80 * (CELL | neighbour)), imaged(90 * (NUCLEUS | ellipsoid(48, 92, (2, 5, 6)))))
+    assert dice(found.mask.array(), CELL) > 0.9
+    assert dice(found.nucleus.array(), NUCLEUS) > 0.8
+
+
+@pytest.mark.parametrize("spread", [0.3, 1, 2.5])
+def test_a_widefield_ball_is_near_its_volume_or_flagged(spread):
+    ball = np.pad(ellipsoid(48, 48, (5, 10, 10)), [(8, 8), (0, 0), (0, 0)])
+    found = find_cell(np.random.default_rng(0).poisson(100 + 1000 * widefield(ball, spread)))
+    assert "out_of_focus" in found.flags or found.voxels == pytest.approx(ball.sum(), rel=0.25)
+
+
+def test_a_real_widefield_nucleus_is_flagged(shared):
+    result = cellweave.isolate(
+        shared / "data/single-object/nucleus_confocal_widefield.image.ome.tif", channel=1
+    )
+    assert result.table["out_of_focus"].tolist() == [True]
+
+
+def test_a_real_cell_holds_its_dark_nucleus(shared):
+    path = shared / "data/single-object/cell_nucleus_cytoplasm.tif"
+    result = cellweave.isolate(path, axes="ZCYX", channel=1, nucleus=0, voxel_size=(1, 1, 1))
+    (row,) = result.table.itertuples()
+    assert result.nuclei[22:33, 18:29, 30:41].all() and result.cells[result.nuclei > 0].all()
+    assert 0.4 < row.nucleus_volume_um3 / row.volume_um3 < 0.7
+    assert (
+        ndimage.label(ndimage.binary_erosion(result.nuclei, iterations=5))[1] == 1
+    )  # not its neighbour's too

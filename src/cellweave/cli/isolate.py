@@ -10,7 +10,9 @@ from cellweave.cli import options
 Channel = Annotated[str | None, typer.Option(metavar="CH", help="The stain of the whole cell.")]
 Nucleus = Annotated[
     str | None,
-    typer.Option(metavar="CH", help="A nuclear stain: auto picks the object that holds a nucleus."),
+    typer.Option(
+        metavar="CH", help="A nuclear stain: auto picks the object that holds a nucleus, and outlines both."
+    ),
 ]
 Thresholds = Annotated[
     str, typer.Option(metavar="FIRST:LAST[:STEP]", help="Candidates of T1 and T2, in 0:255.")

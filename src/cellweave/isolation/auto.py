@@ -7,14 +7,18 @@ import numpy as np
 from cellweave.isolation.bodies import find_bodies, without_debris
 from cellweave.isolation.candidates import choose, survey
 from cellweave.isolation.contour import outline
+from cellweave.isolation.focus import stray_light
 from cellweave.isolation.masks import Mask
+from cellweave.isolation.nucleus import Nucleated, add_nucleus
 from cellweave.isolation.outcome import Isolated
 from cellweave.isolation.thresholds import Threshold
-from cellweave.resample import nearest
 
 
-def find_cell(volume: np.ndarray, nucleus: np.ndarray | None = None) -> Isolated:
-    """Find the cell in a ZYX volume; given a nuclear stain, the one that holds a nucleus."""
+def find_cell(volume: np.ndarray, nucleus: np.ndarray | None = None, masked: Mask | None = None) -> Isolated:
+    """Find the cell in a ZYX volume; given a nuclear stain, the one that holds a nucleus, and that too.
+
+    `masked` is where the image had no data. A cell that reaches there is at the edge.
+    """
     start = time.perf_counter()
     volume = _without_hot_pixels(volume)
     overview, objects = survey(volume)
@@ -29,30 +33,39 @@ def find_cell(volume: np.ndarray, nucleus: np.ndarray | None = None) -> Isolated
             0,
             confidence=0,
         )
-    nuclei = None if nucleus is None else survey(_without_hot_pixels(nucleus))[1]
+    nuclei = None
+    if nucleus is not None:
+        nucleus = _without_hot_pixels(nucleus)
+        nuclear_overview, nuclei = survey(nucleus)
     choice = choose(objects, nuclei)
     searched = time.perf_counter()
     found = outline(volume, overview, choice.cell)
-    mask, bodies = found.mask, find_bodies(found.mask)
-    if nuclei and bodies is not None:
-        mask = without_debris(mask, bodies, nearest(nuclei[0].mask.max(0)[None], (1, *bodies.shape))[0])
+    whole = Nucleated(found.mask)
+    if nucleus is not None and nuclei:
+        whole = add_nucleus(found.mask, nucleus, nuclear_overview, nuclei)
+    mask, bodies = whole.cell, find_bodies(whole.cell)
+    if whole.nucleus and bodies is not None:
+        mask = without_debris(mask, bodies, whole.nucleus.projections()[0])
     doubts = {
-        "at_edge": mask.on_faces().count() > 0,
+        "at_edge": mask.on_faces().count() > 0 or bool(masked and (mask.dilated() & masked).count()),
         "rival_object": not all(rival.lies_in(mask) for rival in choice.rivals),
         "two_bodies": bodies is not None,
         "faint": found.contrast < 5,
         "vague_outline": found.steadiness < 0.7,
-        "no_nucleus": choice.lacks_nucleus,
+        "out_of_focus": stray_light(volume, mask) > 0.45,
+        "no_nucleus": nucleus is not None and not whole.nuclei,
+        "several_nuclei": whole.nuclei > 1,
     }
     flags = tuple(flag for flag, raised in doubts.items() if raised)
     return Isolated(
         mask,
         Threshold(found.threshold, "half the cell's brightness"),
-        (*found.counts, ("D", mask.count())),
+        (*found.counts[:-1], ("F", whole.cell.count()), ("D", mask.count())),
         searched - start,
         time.perf_counter() - searched,
         flags,
         found.steadiness * 0.7 ** len(flags),
+        whole.nucleus and whole.nucleus & mask,
     )
 
 

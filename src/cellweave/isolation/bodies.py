@@ -10,15 +10,22 @@ from cellweave.isolation.masks import Mask
 def find_bodies(mask: Mask) -> np.ndarray | None:
     """Return a (Y, X) label for each body, or None unless there are wide parts with a neck between them."""
     box = mask.box(1)[1:]
-    depth = ndimage.distance_transform_edt(mask.projections()[0][box])
+    if (parts := split_at_necks(mask.projections()[0][box])) is None:
+        return None
+    bodies = np.zeros(mask.shape[1:], np.int32)
+    bodies[box] = parts
+    return bodies
+
+
+def split_at_necks(inside: np.ndarray) -> np.ndarray | None:
+    """Return a label for each wide part of a 2D or 3D mask, or None if it has only one."""
+    depth = ndimage.distance_transform_edt(inside)
     widest = depth.max(initial=0)
     for neck in widest * np.linspace(0.1, 0.7, 7):
-        parts, _ = ndimage.label(depth > neck, np.ones((3, 3)))
+        parts, _ = ndimage.label(depth > neck, np.ones((3,) * inside.ndim))
         wide = np.unique(parts[depth > max(1.3 * neck, neck + 1.5, 0.35 * widest)])
         if len(wide) > 1:
-            bodies = np.zeros(mask.shape[1:], np.int32)
-            bodies[box] = watershed(-depth, parts * np.isin(parts, wide), connectivity=2, mask=depth > 0)
-            return bodies
+            return watershed(-depth, parts * np.isin(parts, wide), connectivity=inside.ndim, mask=inside)
     return None
 
 

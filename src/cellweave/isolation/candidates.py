@@ -69,7 +69,6 @@ class Choice:
 
     cell: Candidate
     rivals: list[Candidate]
-    lacks_nucleus: bool
 
 
 def survey(volume: np.ndarray) -> tuple[Overview, list[Candidate]]:
@@ -137,7 +136,7 @@ def choose(objects: list[Candidate], nuclei: list[Candidate] | None) -> Choice:
     weight = size**2.5 / (size**2 + 0.2**2) * light
     best = int((weight * aim).argmax())
     rivals = [objects[i] for i in np.flatnonzero(weight > 0.25 * weight[best]) if i != best]
-    return Choice(objects[best], rivals, nuclei is not None and not holders)
+    return Choice(objects[best], rivals)
 
 
 def _looks(candidate: Candidate) -> tuple[float, float, float]:

@@ -33,15 +33,18 @@ class Contour:
     """The Dice overlap of the outlines at 0.4 and 0.6 of the brightness."""
 
 
-def outline(volume: np.ndarray, overview: Overview, cell: Candidate) -> Contour:
-    """Outline `cell` within a box, which is widened for as long as a process leads out of it."""
+def outline(volume: np.ndarray, overview: Overview, cell: Candidate, processes: bool = True) -> Contour:
+    """Outline `cell` within a box, which is widened for as long as a process leads out of it.
+
+    Without `processes`, as for a nucleus, nothing dimmer than half its brightness is followed.
+    """
     coarse = cell.mask.shape
     box = tuple(
         slice(part.start * side // few, -(-part.stop * side // few))
         for part, side, few in zip(Mask.above(cell.mask).box(10), volume.shape, coarse, strict=True)
     )
     while True:
-        found = _outline_within(box, volume, overview, cell)
+        found = _outline_within(box, volume, overview, cell, processes)
         if not found.mask.count() or _union(box, found.mask.box(2)) == box:
             return found
         box = _union(box, found.mask.box(max(volume.shape) // 6 + 4))
@@ -51,7 +54,9 @@ def _union(one: Box, other: Box) -> Box:
     return tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
 
 
-def _outline_within(box: Box, volume: np.ndarray, overview: Overview, cell: Candidate) -> Contour:
+def _outline_within(
+    box: Box, volume: np.ndarray, overview: Overview, cell: Candidate, processes: bool
+) -> Contour:
     seed, clear = cell.mask, overview.clear
     for axis in (0, 2, 1):
         at = (np.arange(box[axis].start, box[axis].stop) + 0.5) * seed.shape[axis] / volume.shape[axis]
@@ -64,14 +69,11 @@ def _outline_within(box: Box, volume: np.ndarray, overview: Overview, cell: Cand
     level = brightness(image, seed)
     if level > 0:
         level = brightness(image, seed & (image > level / 2))
-    floor, anchor = max(_DARK * level, 3.5 * noise), Mask.above(seed)
-    body, above_floor = Mask.above(image, level / 2), Mask.above(image, floor)
-    bright = Mask.above(_cut(image, level / 2, floor, 3 + round(2 * lateral)))
-    # The glare of the body hides the root of a dim process.
-    glare = body.dilated().dilated()
-    bright |= glare & above_floor & (bright - glare).dilated().dilated()
+    bright, anchor = Mask.above(image, level / 2), Mask.above(seed)
+    if processes:
+        bright = _with_processes(image, bright, level, noise, lateral)
     joined = _joined_to(bright, anchor)
-    if dim := _dim_parts(image, joined, max(0.5 * _DARK * level, 4 * noise)):
+    if processes and (dim := _dim_parts(image, joined, max(0.5 * _DARK * level, 4 * noise))):
         bright |= dim
         joined = _joined_to(bright, anchor)
     mask = _solid(joined, ~Mask.above(image, _DARK * level))
@@ -86,6 +88,14 @@ def _outline_within(box: Box, volume: np.ndarray, overview: Overview, cell: Cand
         level / noise if noise else np.inf,
         2 * tight / max(tight + loose, 1),
     )
+
+
+def _with_processes(image: np.ndarray, body: Mask, level: float, noise: float, blur: float) -> Mask:
+    floor = max(_DARK * level, 3.5 * noise)
+    bright = Mask.above(_cut(image, level / 2, floor, 3 + round(2 * blur)))
+    # The glare of the body hides the root of a dim process.
+    glare = body.dilated().dilated()
+    return bright | glare & Mask.above(image, floor) & (bright - glare).dilated().dilated()
 
 
 def _choose_blur(

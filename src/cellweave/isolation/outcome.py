@@ -13,8 +13,10 @@ FLAGS = {
     "rival_object": "another object could be the cell",
     "faint": "the cell is faint against the noise",
     "vague_outline": "the outline depends much on the threshold",
+    "out_of_focus": "out-of-focus light stretches the mask along z",
     "two_bodies": "two objects may be joined",
     "no_nucleus": "the object holds no nucleus",
+    "several_nuclei": "the object held several nuclei, so it may be several cells",
 }
 """Each reason for doubt: its column name, and the words that users read."""
 
@@ -32,6 +34,8 @@ class Isolated:
     flags: tuple[str, ...] = ()
     confidence: float = math.nan
     """From 0 to 1; only `auto` gives one."""
+    nucleus: Mask | None = None
+    """The cell's nucleus, if `auto` was given a nuclear stain and found one."""
 
     @property
     def voxels(self) -> int:

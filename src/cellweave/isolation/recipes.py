@@ -14,6 +14,7 @@ from cellweave.isolation.components import filled, largest, without_edge_objects
 from cellweave.isolation.masks import Mask
 from cellweave.isolation.outcome import Isolated
 from cellweave.isolation.thresholds import Levels, Threshold, minimum_error, stable_state
+from cellweave.isolation.unpadding import Unpadded
 
 Steps = tuple[str, ...]
 
@@ -80,12 +81,18 @@ class Isolator:
     def __init__(
         self, volume: np.ndarray, nucleus: np.ndarray | None = None, search: Search | None = None
     ) -> None:
-        self._volume, self._search, self._nucleus = volume, search or Search(), nucleus
+        self._data, self._search = Unpadded.of(volume), search or Search()
+        self._volume = self._data.volume
+        self._nucleus = None if nucleus is None else Unpadded.of(nucleus, self._data.box).volume
         self._done: dict[Steps, Isolated] = {}
 
     def run(self, steps: Steps) -> Isolated:
+        found, restore = self._run(steps), self._data.restore
+        return replace(found, mask=restore(found.mask), nucleus=found.nucleus and restore(found.nucleus))
+
+    def _run(self, steps: Steps) -> Isolated:
         if steps not in self._done:
-            found = self._next(self.run(steps[:-1]), steps[-1]) if steps[1:] else self._first(steps[0])
+            found = self._next(self._run(steps[:-1]), steps[-1]) if steps[1:] else self._first(steps[0])
             if not found.voxels and "no_cell" not in found.flags:
                 found = replace(found, flags=("no_cell", *found.flags))
             self._done[steps] = found
@@ -97,7 +104,7 @@ class Isolator:
 
     def _first(self, step: str) -> Isolated:
         if step == "auto":
-            return find_cell(self._volume, self._nucleus)
+            return find_cell(self._volume, self._nucleus, self._data.masked)
         start = time.perf_counter()
         if step == "T1":
             threshold = minimum_error(self._levels, self._search.candidates)

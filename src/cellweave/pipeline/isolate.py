@@ -10,7 +10,7 @@ from cellweave.io.headers import Scene
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
 from cellweave.io.results import Folder, check_output
 from cellweave.io.tables import write_table
-from cellweave.isolation.masks import MOST_VOXELS
+from cellweave.isolation.masks import MOST_VOXELS, Mask
 from cellweave.isolation.outcome import FLAGS, Isolated
 from cellweave.isolation.recipes import Isolator, Search, parse_recipe
 from cellweave.pipeline.finish import Found, finish, time_points
@@ -46,7 +46,7 @@ def isolate(
     channel : int or str, optional
         The stain of the whole cell. Needed if there is a choice.
     nucleus : int or str, optional
-        A nuclear stain, which "auto" uses to tell the cell from debris.
+        A nuclear stain, which "auto" uses to tell the cell from debris, and whose nucleus it outlines.
     thresholds : "FIRST:LAST[:STEP]" or range
         The candidates of T1 and T2, on a scale of 0 to 255.
     min_size : int
@@ -57,8 +57,9 @@ def isolate(
     Returns
     -------
     Result
-        `cells` is 1 in the cell, and all 0 if none was found. ``run["details"][0]`` has the threshold,
-        the count after each step, the step that emptied the mask, and the reasons for doubt.
+        `cells` is 1 in the cell, and all 0 if none was found. So is `nuclei` in its nucleus, given `nucleus`.
+        ``run["details"][0]`` has the threshold, the count after each step, the step that emptied the mask,
+        and the reasons for doubt.
     """
     steps, search = parse_recipe(recipe), Search.parse(thresholds, min_size)
     stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
@@ -84,7 +85,7 @@ def isolate(
         settings |= {"thresholds": str(search), "min_size": min_size}
     curves = {"threshold.csv": lambda path: write_table(path, _curve_table(outcomes))}
     return finish(
-        (_as_found(outcome, shown=out is not None) for outcome in outcomes),
+        (_as_found(outcome, nuclear is not None, shown=out is not None) for outcome in outcomes),
         command="isolate",
         stack=stack,
         settings=settings,
@@ -118,13 +119,19 @@ def read_stains(stack: Stack, cell: int, nuclear: int | None) -> tuple[np.ndarra
     return stack.read(cell), None if nuclear is None else stack.read(nuclear)
 
 
-def _as_found(found: Isolated, shown: bool) -> Found:
-    cells = np.zeros(found.mask.shape, np.uint16)
+def _as_found(found: Isolated, with_nucleus: bool, shown: bool) -> Found:
     box = found.mask.box() if found.voxels else (slice(0, 1),) * 3
-    cells[box] = found.mask.array(box)
+
+    def labels(mask: Mask | None) -> np.ndarray:
+        volume = np.zeros(found.mask.shape, np.uint16)
+        if mask:
+            volume[box] = mask.array(box)
+        return volume
+
     flags = {flag: flag in found.flags for flag in FLAGS if flag != "no_cell"}
     return Found(
-        cells,
+        labels(found.mask),
+        labels(found.nucleus) if with_nucleus else None,
         box=box,
         sections=[isolation_section(found)] if shown else [],
         columns={

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
+from cellweave.resample import resample
 from cellweave.simulate.fields import log_uniform, smooth_noise, texture
 from cellweave.simulate.optics import Microscope, photograph
 
@@ -76,6 +77,21 @@ def with_noise(mask: np.ndarray, kind: str, level: float, rng: Generator) -> np.
     """Return a mask as 0 and 255, with "uniform" noise up to ± `level`, or "gaussian" of that spread."""
     noise = rng.uniform(-level, level, mask.shape) if kind == "uniform" else rng.normal(0, level, mask.shape)
     return np.rint(mask * 255 + noise).clip(0, 255).astype(np.uint8)
+
+
+def widefield(dye: np.ndarray, spread: float) -> np.ndarray:
+    """Return a dye as a widefield microscope shows it, with its brightest voxel at 1.
+
+    Every slice gets all the light of every other, blurred by `spread` pixels for each step between them.
+    """
+    light = np.zeros(dye.shape, np.float32)
+    for apart in range(len(dye)):
+        sigma = np.hypot(0.8, spread * apart)
+        blurred = resample(dye, dye.shape, (0, sigma, sigma))
+        light[apart:] += blurred[: len(dye) - apart]
+        if apart:
+            light[:-apart] += blurred[apart:]
+    return light / light.max()
 
 
 def _cell(
