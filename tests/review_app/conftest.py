@@ -12,7 +12,6 @@ import cellweave
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.pipeline.finish import Found, finish
 from cellweave.review_app.server import serving
-from cellweave.simulate.single_cell import VOXEL_SIZE, single_cell
 
 MARKUP = "<img src=x onerror=alert(1)>"
 CHROMIUM = [
@@ -56,19 +55,39 @@ def result(tissue, tmp_path):
     return shutil.copytree(tissue.image.with_name("result"), tmp_path / "result")
 
 
+def save_cell(path, width):
+    """A block of 6 × 16 × width voxels. At a width of 0 there is no cell, and at 34 it reaches the edge."""
+    volume = np.random.default_rng(width).integers(0, 4, (12, 32, 40), np.uint8)
+    volume[3:9, 8:24, 6 : 6 + width] += 100
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_ome_tiff(path, volume, "ZYX", (1.0, 0.5, 0.5))
+
+
 @pytest.fixture(scope="session")
 def finished_study(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("cells"), np.random.default_rng(0)
-    (folder / "stacks" / "gel").mkdir(parents=True)
-    for name in ("a", "b & <i>", "c"):
-        pixels = single_cell("flat", (), rng).actin
-        write_ome_tiff(folder / "stacks" / "gel" / f"{name}.ome.tif", pixels, "ZYX", VOXEL_SIZE)
-    return cellweave.study.run(folder / "stacks", out=folder / "study", workers=1).folder
+    folder = tmp_path_factory.mktemp("cells")
+    for name, width in {"a": 14, "b & <i>": 16, "c": 24}.items():
+        save_cell(folder / "stacks" / "gel" / f"{name}.ome.tif", width)
+    cellweave.study.run(folder / "stacks", out=folder / "study", workers=1)
+    return folder
 
 
 @pytest.fixture
 def study(finished_study, tmp_path):
-    return cellweave.study.Study(shutil.copytree(finished_study, tmp_path / "study"))
+    shutil.copytree(finished_study, tmp_path, dirs_exist_ok=True)
+    return cellweave.study.Study(tmp_path / "study")
+
+
+@pytest.fixture
+def run_again(study, tmp_path):
+    """Add or replace stacks, given by name and width, and run the study again."""
+
+    def run(widths=None, source="stacks", **options):
+        for name, width in (widths or {}).items():
+            save_cell(tmp_path / "stacks" / f"{name}.ome.tif", width)
+        cellweave.study.run(tmp_path / source, out=study.folder, workers=1, **options)
+
+    return run
 
 
 class Client(httpx.Client):
@@ -107,7 +126,7 @@ def visit(browser):
     errors = []
     with contextlib.ExitStack() as stack:
 
-        def open_tab(target, refused=None):
+        def open_tab(target, refused=None, tab=""):
             address = target if isinstance(target, str) else stack.enter_context(serving(target))
             page = stack.enter_context(browser.new_page(viewport={"width": 1366, "height": 768}))
             page.set_default_timeout(60_000)
@@ -117,7 +136,7 @@ def visit(browser):
             )
             page.on("pageerror", lambda error: errors.append(error.stack))
             page.on("request", lambda sent: sent.url.startswith(address) or errors.append(sent.url))
-            page.goto(address)
+            page.goto(address + tab)
             return page
 
         yield open_tab

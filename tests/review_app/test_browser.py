@@ -1,9 +1,7 @@
-"""Both flows in a real browser, by mouse and by keyboard."""
+"""The review of a result in a real browser, by mouse and by keyboard."""
 
 import re
 
-import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 import cellweave
@@ -20,14 +18,6 @@ def click_in(page, selector, dx=0, dy=0):
     x, y = box["x"] + box["width"] / 2 + dx, box["y"] + box["height"] / 2 + dy
     page.mouse.move(x, y)
     page.mouse.click(x, y)
-
-
-def drag(page, places):
-    page.mouse.move(*places[0])
-    page.mouse.down()
-    for place in places[1:]:
-        page.mouse.move(*place, steps=3)
-    page.mouse.up()
 
 
 def button(page, name):
@@ -123,77 +113,3 @@ def test_a_stale_tab_is_told_and_brought_up_to_date(visit, connect, result):
     expect(page.locator("#saved")).to_have_text("Not saved")
     expect(page.locator("#counts")).to_contain_text("11 cells")
     assert 4 in labels_of(result)
-
-
-def test_outlines_by_mouse_and_keyboard(visit, study):
-    page, masks = visit(study.folder), []
-    page.on("request", lambda sent: "recipe=" in sent.url and masks.append(sent.url))
-    accuracy = page.locator("#accuracy")
-    for rater in ("<b>Ann</b>", "Bo"):
-        page.get_by_label("Rater").fill(rater)
-        press(page, "Enter")
-        expect(page.locator("#drawing-note")).to_be_empty()
-        expect(button(page, "XY")).to_have_attribute("aria-pressed", "true")
-        for dx, dy in [(-120, -120), (120, -120), (120, 120), (-120, 120), (-120, -120)]:
-            click_in(page, "#drawing", dx, dy)
-        expect(button(page, "XZ")).to_have_attribute("aria-pressed", "true")
-        expect(accuracy).to_contain_text("1 outlined view")
-    expect(accuracy).to_contain_text("mean Dice1.000")
-    press(page, "Space" + " ArrowRight" * 6 + " Space" + " ArrowDown" * 5 + " Space Enter")
-    expect(accuracy).to_contain_text("2 outlined views")
-    square, _, triangle = study.outlines()
-    assert (square.rater, triangle.view, len(triangle.polygon)) == ("<b>Ann</b>", "xz", 3)
-    assert np.mean(square.polygon, axis=0) == pytest.approx(np.array(square.inside.shape[::-1]) / 2, abs=0.5)
-    # The side view is stretched on the screen, but stored on its own grid.
-    sizes, (width, depth) = study.stacks().iloc[0], np.ptp(triangle.polygon, axis=0)
-    assert width * sizes["voxel_x_um"] / (depth * sizes["voxel_z_um"]) == pytest.approx(6 / 5, rel=0.03)
-    assert not masks
-
-
-def test_an_outline_is_traced_and_then_adjusted(visit, study):
-    page = visit(study.folder)
-    page.get_by_label("Rater").fill("Ann")
-    press(page, "Enter")
-    expect(page.locator("#drawing-note")).to_be_empty()
-    drag(page, [(600, 300), (800, 300), (800, 500), (600, 500), (600, 320)])
-    expect(button(page, "XZ")).to_have_attribute("aria-pressed", "true")
-    (traced,) = study.outlines()
-    button(page, "XY").click()
-    expect(page.locator("#drawing-note")).to_contain_text("Drag a point")
-    with page.expect_response("**/outline"):
-        drag(page, [(800, 500), (900, 600)])
-    (adjusted,) = study.outlines()
-    assert adjusted.inside.sum() > traced.inside.sum() > 1000
-    with page.expect_response("**/outline"):
-        button(page, "Delete").click()
-    assert not list(study.outlines())
-
-
-def test_verdicts_and_the_gallery(visit, study):
-    page = visit(study.folder)
-    page.get_by_role("tab", name="Verdicts").click()
-    expect(page.locator("#stacks")).to_contain_text("b & <i>")
-    expect(page.locator("#judging")).to_contain_text("1 of 3")
-    press(page, "n")
-    page.keyboard.type("<script>=1+1")
-    press(page, "Enter u i r")
-    expect(page.locator("#judging")).to_contain_text("3 of 3")
-    button(page, "Missed").click()
-    expect(page.locator("#success")).to_contain_text("1 of 3")
-    verdicts = study.verdicts().query("recipe in ['auto', 'A12'] and verdict != ''")
-    assert sorted(verdicts["verdict"]) == ["inaccurate", "missed", "rejected", "rejected", "usable"]
-    assert verdicts.query("note != ''")[["verdict", "note"]].to_numpy().tolist() == [
-        ["usable", "<script>=1+1"]
-    ]
-
-    press(page, "g")
-    expect(page.locator("#gallery")).to_have_attribute("data-level", "2")
-    expect(page.locator("#gallery")).to_have_attribute("data-cells", "3")
-    expect(page.locator("#gallery")).to_contain_text("10 µm")
-    page.get_by_label("Colour by").select_option("verdict")
-    expect(page.locator("#legend")).to_contain_text("usable1")
-    largest = study.results().query("recipe == 'auto'").nlargest(1, "volume_um3")["stack"].item()
-    press(page, "ArrowRight Backspace i")
-    expect(page.locator("#member h2")).to_have_text(largest)
-    expect(page.locator("#legend")).to_contain_text("inaccurate1")
-    assert study.verdicts().set_index(["stack", "recipe"]).loc[(largest, "auto"), "verdict"] == "inaccurate"

@@ -86,32 +86,36 @@ def test_bricks_give_what_the_image_holds_within_their_budget():
 
 
 def test_a_studys_outlines_and_verdicts_are_checked_and_not_overwritten(connect, study):
-    api, stack = connect(study.folder), "gel/a"
-    drawn = {
-        "stack": stack,
-        "view": "xz",
-        "rater": "Ann",
-        "points": [[2, 1], [8, 1], [8, 5], [2, 5]],
-        "was": None,
-    }
-    stamp = api.post("outline", json=drawn).json()["stamp"]
+    api, digests = connect(study.folder), study.digests().set_index(["stack", "recipe"]).loc["gel/a"]
+    shown, mask = {"stack": "gel/a", "image": digests["image"].iloc[0]}, digests["mask"]
+    drawn = shown | {"view": "xz", "rater": "Ann", "points": [[2, 1], [8, 1], [8, 5], [2, 5]], "was": None}
+    stamp = api.post("outline", json=drawn).json()["outlines"][0]["stamp"]
     assert [outline.inside.sum() for outline in study.outlines()] == [24]
-    judged = {"stack": stack, "recipe": "A12", "verdict": "rejected", "was": ["", ""]}
+    judged = shown | {"shown": {"A12": [mask["A12"], ""]}, "verdict": "rejected"}
     api.post("verdict", json=judged).raise_for_status()
+    noted = shown | {"text": "faint", "was": "", "spell": "one"}
+    api.post("note", json=noted).raise_for_status()
+    usable = shown | {"shown": {"auto": [mask["auto"], "rejected"]}, "verdict": "usable"}
     for path, body, status in [
         ("outline", drawn | {"rater": " ann"}, 409),
+        ("outline", drawn | {"was": stamp, "image": "other"}, 409),
         ("outline", drawn | {"was": stamp, "points": [[1, 1], [2, 2]]}, 400),
         ("outline", drawn | {"points": [[1, 1]] * 2001}, 422),
         ("outline", drawn | {"rater": " "}, 422),
-        ("outline", drawn | {"stack": "../a"}, 400),
-        ("verdict", judged | {"recipe": "auto", "verdict": "usable"}, 409),
-        ("verdict", judged | {"verdict": "fine"}, 400),
-        ("verdict", judged | {"note": "x" * 2001}, 422),
+        ("verdict", judged | {"verdict": "usable"}, 409),
+        ("verdict", usable | {"image": "other"}, 409),
+        ("verdict", usable | {"shown": {"auto": ["other", "rejected"]}}, 409),
+        ("verdict", usable | {"shown": {"A13": ["", ""]}}, 400),
+        ("verdict", usable | {"verdict": "fine"}, 400),
+        ("note", noted | {"spell": "two"}, 409),
+        ("note", noted | {"text": "x" * 10_001}, 422),
+        ("step", {"op": "undo", "change": 2}, 409),
+        ("recipes", {"recipes": ["auto", "AUTO"]}, 400),
     ]:
         assert api.post(path, json=body).status_code == status
-    api.post("verdict", json=judged | {"recipe": "auto", "verdict": "usable", "was": ["rejected", ""]})
-    assert study.verdicts().query("verdict != ''")[["recipe", "verdict"]].to_numpy().tolist() == [
-        ["auto", "usable"]
+    api.post("verdict", json=usable).raise_for_status()
+    assert study.verdicts().query("verdict != ''")[["recipe", "verdict", "note"]].to_numpy().tolist() == [
+        ["auto", "usable", "faint"]
     ]
     api.post("outline", json=drawn | {"was": stamp, "points": []}).raise_for_status()
     assert not list(study.outlines())

@@ -1,8 +1,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
-from cellweave.study.statistics import choose_sample, dice, sampling_scores, success
+from cellweave.intervals import hedges_g
+from cellweave.study.statistics import (
+    choose_sample,
+    dice,
+    effect_sizes,
+    sampling_scores,
+    shape_summary,
+    success,
+)
 
 # Table 4 of Bajcsy et al. (2015): rejected, missed, inaccurate and usable, for A12 and for A22.
 TABLE_4 = {
@@ -53,10 +62,36 @@ def test_table_4():
     ]
     table = success(pd.DataFrame(rows, columns=["recipe", "group", "verdict"]))
     totals = table[table["group"].isna()]
-    assert totals[["imaged", *VERDICTS, "unreviewed"]].to_numpy().tolist() == [
-        [1253, 30, 34, 130, 1059, 10],
-        [1253, 30, 35, 233, 955, 10],
+    assert totals[["imaged", "reviewed", *VERDICTS, "unreviewed"]].to_numpy().tolist() == [
+        [1263, 1253, 30, 34, 130, 1059, 10],
+        [1263, 1253, 30, 35, 233, 955, 10],
     ]
     assert totals["success"].round(4).tolist() == [0.8452, 0.7622]
     assert totals[["low", "high"]].round(3).to_numpy().tolist() == [[0.824, 0.864], [0.738, 0.785]]
     assert table.loc[table["group"] == "PPS", "success"].tolist() == pytest.approx([107 / 136, 39 / 136])
+
+
+def effects(groups):
+    rows = [("auto", group, "usable", value) for group, values in groups.items() for value in values]
+    cells = pd.DataFrame(rows, columns=["recipe", "group", "basis", "size"])
+    return effect_sizes(shape_summary(cells, ["size"]), list(groups)).set_index(["group", "reference"])
+
+
+def test_effect_sizes():
+    a, b = [1, 2, 3, 4, 5], [4, 6, 8, 10]
+    table = effects({"a": a, "b": b, "one": [3], "same": [2, 2], "also": [2, 2]})
+    row, interval = table.loc["b", "a"], stats.ttest_ind(b, a, equal_var=False).confidence_interval()
+    assert row[["difference", "difference_low", "difference_high"]].tolist() == pytest.approx([4, *interval])
+    assert row["hedges_g"] == pytest.approx(4 / np.sqrt(30 / 7) * (1 - 3 / 27))
+    assert len(table) == 10 and table.loc["one", "a"][["difference_low", "hedges_g"]].isna().all()
+    assert np.isnan(table.loc["also", "same"]["hedges_g"])
+    assert effects({"a": a}).empty
+
+
+def test_the_interval_of_an_effect_size_holds_the_true_one_95_times_in_100():
+    rng = np.random.default_rng(0)
+    samples = (rng.normal(mean, 2, (4000, n)) for mean, n in [(3, 8), (0, 15)])
+    _, low, high = hedges_g(
+        *(np.array([np.full(4000, x.shape[1]), x.mean(1), x.std(1, ddof=1)]) for x in samples)
+    )
+    assert np.mean((low < 1.5) & (high > 1.5)) == pytest.approx(0.95, abs=0.01)

@@ -147,7 +147,7 @@ def test_one_bad_outline_keeps_all_out(study, tmp_path):
 
 def test_verdicts(study):
     found = judge(study, "Stack;A12;auto\n\na/c1;Usable;REJECTED\nc2;usable;inaccurate\nedge;usable;\n")
-    totals = found.success[found.success["group"].isna()].set_index("recipe").loc[:, "imaged":"unreviewed"]
+    totals = found.success[found.success["group"].isna()].set_index("recipe").loc[:, "reviewed":"unreviewed"]
     assert totals.loc["A12"].tolist() == [3, 1, 1, 0, 1, 2]  # rejection is shared; an empty mask is missed
     assert totals.loc["auto"].tolist() == [2, 1, 0, 1, 0, 3]
     assert "A12: 1 of 3 usable, P(success) is between 0.200 and 0.600 until" in found.summary()
@@ -204,7 +204,7 @@ def test_a_study_is_not_changed_by_accident(study, tmp_path):
 
 def test_a_newer_or_damaged_study_is_refused(study):
     with closing(sqlite3.connect(study.folder / "study.sqlite")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(InputError, match="Upgrade cellweave"):
         Study(study.folder)
     (study.folder / "study.sqlite").write_bytes(b"not a database" * 99)
@@ -238,3 +238,97 @@ def test_the_demo(cli, tmp_path):
     assert "This study is simulated" in (folder / "report.html").read_text(encoding="utf-8")
     shape = pd.read_csv(folder / "shape.csv").query("recipe == 'auto' and measurement == 'elongation'")
     assert shape.set_index("group")["median"].idxmax() == "spindle"
+
+
+def given(study):
+    return study.verdicts().query("given").set_index(["stack", "recipe"])["verdict"].to_dict()
+
+
+def test_a_typed_sheet_imported_again_adds_only_what_is_new(study, tmp_path):
+    text = "stack,auto,note\na/c1,usable,thin\na/c2,rejected,\na/c3,usable,\n=b&é/c1,,only a note\n"
+    judge(study, text)
+    study.add_verdicts([Verdict("a/c1", "auto", "missed", "debris")])
+    study.lift_rejection("a/c2")
+    save_block(tmp_path / "stacks/a/c3.ome.tif", 20)
+    run(tmp_path / "stacks", out=study.folder, workers=1)
+    skipped = [notice for notice in judge(study, text).notices if notice.startswith("Skipped")]
+    assert [notice.partition("line ")[2] for notice in skipped] == [
+        "2: the verdict of a/c1 was changed later, and that stands.",
+        "2: the note of a/c1 was changed later, and that stands.",
+        "3: the rejection of a/c2 was changed later, and that stands.",
+        "4: the verdict of a/c3 is about an earlier image or mask.",
+    ]
+    assert given(study) == {("a/c1", "auto"): "missed"}
+    for word in (
+        "inaccurate",
+        "rejected",
+        "inaccurate",
+        "usable",
+        "inaccurate",
+    ):  # second thoughts in the sheet
+        judge(study, f"stack,auto,note\na/c1,{word},odd\n")
+        assert given(study) == {("a/c1", "auto"): word}
+    assert set(study.verdicts()["note"]) == {"", "debris\nodd", "only a note"}
+
+
+def test_the_written_sheet_follows_a_rename_and_takes_a_changed_image_anew(study, tmp_path):
+    report(study)
+    sheet, stacks = study.folder / "verdicts-auto-A12.csv", tmp_path / "stacks"
+    pd.read_csv(sheet).assign(auto="usable").to_csv(sheet, index=False)
+    (stacks / "a/c1.ome.tif").rename(stacks / "a/c7.ome.tif")
+    save_block(stacks / "a/c1.ome.tif", 10)
+    save_block(stacks / "a/c2.ome.tif", 20)
+    report(run(stacks, out=study.folder, workers=1))
+    assert len(evaluate(study, verdicts=sheet).notices) == 1
+    assert {stack for stack, _ in given(study)} == {"a/c7", "a/c3", f"{GROUP}/c1", f"{GROUP}/edge"}
+    pd.read_csv(sheet).assign(auto="usable").to_csv(sheet, index=False)
+    before = sheet.read_bytes()
+    evaluate(study, verdicts=sheet)
+    report(study, recipes="A12,auto")
+    assert len(given(study)) == 6 and sheet.read_bytes() == before
+    assert [path.name for path in study.folder.glob("verdicts-*")] == [sheet.name]
+
+
+def test_an_outline_file_is_not_taken_for_a_new_image(study, tmp_path):
+    save_outline(tmp_path / "Ann/a__c3_xy.roi", 24)
+    evaluate(study, outlines=tmp_path / "Ann")
+    save_block(tmp_path / "stacks/a/c3.ome.tif", 20)
+    found = evaluate(run(tmp_path / "stacks", out=study.folder, workers=1), outlines=tmp_path / "Ann")
+    assert found.dice.empty and "a__c3_xy.roi: the outline of a/c3 is about an earlier" in found.notices[-1]
+    save_outline(tmp_path / "Ann/a__c3_xy.roi", 20)
+    found = evaluate(study, outlines=tmp_path / "Ann")
+    assert found.accuracy["dice"][0] == 1 and not found.notices
+
+
+def test_copies_of_an_image_keep_their_own_verdicts(study, tmp_path):
+    study.add_verdicts([Verdict("a/c1", "auto", "usable")])
+    shutil.copy(tmp_path / "stacks/a/c1.ome.tif", tmp_path / "stacks/a/another.ome.tif")
+    run(tmp_path / "stacks", out=study.folder, workers=1)
+    assert given(study) == {("a/c1", "auto"): "usable"}
+
+
+def test_intensities_the_nucleus_and_differences_between_groups(tmp_path, cli):
+    for group, width in [("a", 12), ("a", 14), ("b", 20), ("b", 24)]:
+        stains = np.random.default_rng(width).integers(0, 4, (3, 12, 32, 40), np.uint8)
+        stains[0, 3:9, 8:24, 6 : 6 + width] += 100
+        stains[1, 4:8, 12:20, 8 : 2 + width] += 80
+        stains[2] += width
+        path = tmp_path / f"stacks/{group}/{width}.tif"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_ome_tiff(path, stains, "CZYX", SIZE, ["actin", "DAPI", "YAP"])
+    study = run(tmp_path / "stacks", out=tmp_path / "study", channel="actin", nucleus="DAPI", workers=1)
+    row = study.results().set_index(["stack", "recipe"]).loc["b/24", "auto"]
+    alone = cellweave.isolate(path, channel="actin", nucleus="DAPI").table.iloc[0]
+    names = [
+        name for name in alone.index if "_mean_" in name or "_total_" in name or name.startswith("nucleus_")
+    ]
+    assert len(names) == 20 and row[names].tolist() == pytest.approx(alone[names].tolist())
+    assert row["nucleus_volume_um3"] == 4 * 8 * 18 / 4 and row["nucleus_elongation"] == pytest.approx(9 / 4)
+    assert cli("study", "report", study.folder, "--control", "c").exit_code == 2
+    assert cli("study", "report", study.folder, "--control", "B").exit_code == 0
+    effects = (
+        pd.read_csv(study.folder / "report/effects.csv").set_index(["recipe", "measurement"]).loc["auto"]
+    )
+    assert effects.loc["volume_um3", ["group", "reference", "difference"]].tolist() == ["a", "b", -9 * 24]
+    assert effects.loc["cell_mean_YAP", "difference"] == pytest.approx(-9, abs=0.1)
+    assert "Nucleus: differences from b" in (study.folder / "report/report.html").read_text(encoding="utf-8")

@@ -26,7 +26,10 @@ def run(
     scene: options.Scene = None,
     thresholds: Thresholds = "1:254",
     min_size: MinSize = 500,
-    per_group: Annotated[int, typer.Option(metavar="N", help="Stacks to outline in each group.")] = 2,
+    per_group: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Stacks to outline in each group. Default: as before, or 2."),
+    ] = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     overwrite: Annotated[
@@ -70,9 +73,13 @@ def report(
     recipes: Annotated[
         str | None, typer.Option(metavar="auto,A12", help="The recipes to show. Default: the judged or best.")
     ] = None,
+    control: Annotated[
+        str | None,
+        typer.Option(metavar="GROUP", help="Compare the other groups with this. Default: the first."),
+    ] = None,
 ) -> None:
     """Write the report, its tables and the mosaics to STUDY/report."""
-    typer.echo(f"Open {cellweave.study.report(study, recipes=recipes)}")
+    typer.echo(f"Open {cellweave.study.report(study, recipes=recipes, control=control)}")
 
 
 def masks(

@@ -11,6 +11,7 @@ from cellweave.report.charts import BOTTOM, LEFT, RIGHT, TOP, Axis
 from cellweave.report.page import readable, render
 
 _MOST_DOTS = 150  # per name
+_MOST_LETTERS = 14
 _POWERS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -38,9 +39,15 @@ def strips(groups: Mapping[str, ArrayLike], title: str, y_label: str, span: Sequ
     return _chart(title, [*groups], y, y_label, dots=dots, means=means)
 
 
-def intervals(names: Sequence[str], series: Mapping[str, ArrayLike], title: str, y_label: str) -> Markup:
-    """Draw shares from 0 to 1. Each series has a row (low, estimate, high) per name."""
-    y = Axis.around([0, 1], BOTTOM, TOP)
+def intervals(
+    names: Sequence[str],
+    series: Mapping[str, ArrayLike],
+    title: str,
+    y_label: str,
+    span: Sequence[float] = (0, 1),
+) -> Markup:
+    """Draw a row (low, estimate, high) per name for each series. The axis includes `span`."""
+    y = Axis.around(np.concatenate([span, *map(np.ravel, series.values())]), BOTTOM, TOP)
     whiskers = [
         (number, x + 7 * (number - (len(series) - 1) / 2), *y(row))
         for number, rows in enumerate(series.values())
@@ -48,6 +55,24 @@ def intervals(names: Sequence[str], series: Mapping[str, ArrayLike], title: str,
         if np.isfinite(row).all()
     ]
     return _chart(title, names, y, y_label, whiskers=whiskers, legend=list(series))
+
+
+def _shortened(names: Sequence[str]) -> list[str]:
+    """Cut long names down to a stretch that still tells them apart: their start, their end, or between."""
+    last = max(map(len, names), default=0) - _MOST_LETTERS
+    for start in (0, last, *range(1, last)):
+        cut = [_stretch(name, min(start, max(len(name) - _MOST_LETTERS, 0))) for name in names]
+        if len(set(cut)) == len(set(names)):
+            return cut
+    return [
+        f"{name[: _MOST_LETTERS // 2]}…{name[-_MOST_LETTERS // 2 :]}" if name[_MOST_LETTERS:] else name
+        for name in names
+    ]
+
+
+def _stretch(name: str, start: int) -> str:
+    stop = start + _MOST_LETTERS
+    return "…" * (start > 0) + name[start:stop] + "…" * (stop < len(name))
 
 
 def _places(names: Sequence[str]) -> np.ndarray:
@@ -59,7 +84,7 @@ def _chart(title: str, names: Sequence[str], y: Axis, y_label: str, **marks: Any
     return render(
         "categories.html",
         title=title,
-        names=list(zip(names, _places(names), strict=True)),
+        names=list(zip(names, _shortened(names), _places(names), strict=True)),
         slanted=max(map(len, names), default=0) * len(names) > 40,
         left=LEFT,
         right=RIGHT,

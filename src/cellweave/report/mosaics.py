@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 from skimage.measure import block_reduce
 
+from cellweave.report.lettering import lettering
+
 _WIDEST, _NARROWEST = 1600, 600  # pixels for the three views together
-_GAP, _LINE = 8, 24
+_GAP = 8
 _MASK = np.array([255, 176, 46])
 
 
@@ -29,18 +31,21 @@ def mosaic(
             np.where(_reduce(inside, shrink)[..., None], _MASK, grey[..., None] * 130)
             for inside, grey in zip(silhouettes, greys, strict=True)
         ]
-    height = max(len(grey) for grey in greys) * enlarge + _LINE + _GAP
-    width = sum(grey.shape[1] for grey in greys) * enlarge + 4 * _GAP
-    picture = Image.new("RGB", (width, _LINE + _GAP + height * len(rows)), "#232935")
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(15)
-    pen.text((_GAP, _GAP), title, "white", font)
-    for number, (caption, views) in enumerate(rows.items()):
-        left, top = _GAP, _LINE + _GAP + number * height
-        pen.text((left, top + 2), caption, "#c5ccd9", font)
+    height = max(len(grey) for grey in greys) * enlarge + _GAP
+    width = sum(grey.shape[1] for grey in greys) * enlarge + 2 * _GAP
+    heading, captions = lettering(title, width, "white"), [lettering(text, width, "#c5ccd9") for text in rows]
+    top = _GAP + heading.height
+    size = width + 2 * _GAP, top + sum(caption.height + height for caption in captions)
+    picture = Image.new("RGB", size, "#232935")
+    picture.paste(heading, (_GAP, _GAP), heading)
+    for words, views in zip(captions, rows.values(), strict=True):
+        picture.paste(words, (_GAP, top), words)
+        left = _GAP
         for view in views:
             pixels = view.astype(np.uint8).repeat(enlarge, 0).repeat(enlarge, 1)
-            picture.paste(Image.fromarray(pixels), (left, top + _LINE))
+            picture.paste(Image.fromarray(pixels), (left, top + words.height))
             left += pixels.shape[1] + _GAP
+        top += words.height + height
     return picture
 
 

@@ -10,19 +10,12 @@ from markupsafe import Markup
 
 from cellweave.report.categories import intervals, profiles, strips
 from cellweave.report.page import Section, write_page
+from cellweave.report.study_shapes import shape_sections
 from cellweave.words import counted, noun_for
 
 Tables = Mapping[str, pd.DataFrame]
 
-_MOST_ROWS = 40
-_SHAPES = {
-    "volume_um3": ("Volume", "µm³"),
-    "surface_um2": ("Surface", "µm²"),
-    "sphericity": ("Sphericity", "1 for a ball"),
-    "elongation": ("Elongation", "large for rods"),
-    "flatness": ("Flatness", "large for sheets"),
-    "gyration_radius_um": ("Radius of gyration", "µm"),
-}
+_MOST_ROWS, _MOST_NAMED = 40, 200
 
 
 def write_study_report(
@@ -59,8 +52,9 @@ def write_study_report(
         sections=[
             *_accuracy(tables),
             *_verdicts(success),
-            _shape(tables, recipes[0]),
-            *_doubts(tables, recipes),
+            *shape_sections(tables, recipes[0]),
+            *_left_out(tables, recipes[0]),
+            _doubts(tables, recipes),
             _steps(tables["steps"], recipes),
             _efficiency(tables),
             Section("Stacks to outline", "See sample.csv.", table=_headed(tables["sample"])),
@@ -93,10 +87,16 @@ def _accuracy(tables: Tables) -> Iterator[Section]:
     figures = [strips(_by(dice, "recipe", "dice"), "All recipes", "Dice", (0, 1))]
     for recipe in best[:2]:
         figures.append(strips(_by(_of(dice, recipe), "group", "dice"), recipe, "Dice", (0, 1)))
-    table = by_group.pivot(index="recipe", columns="group", values="dice").loc[
-        best, by_group["group"].unique()
-    ]
-    table.insert(0, "all groups", tables["accuracy"]["dice"].to_numpy(), allow_duplicates=True)
+    table = pd.concat(
+        [
+            by_group.pivot(index="group", columns="recipe", values="dice").loc[
+                by_group["group"].unique(), best
+            ],
+            tables["accuracy"]
+            .assign(group="all groups")
+            .pivot(index="group", columns="recipe", values="dice"),
+        ]
+    )
     yield Section(
         "Accuracy",
         f"Overlap of each mask's silhouettes with {counted(len(dice) // len(best), 'outlined views')} of "
@@ -104,7 +104,7 @@ def _accuracy(tables: Tables) -> Iterator[Section]:
         f"The best two are {best[0]} and {best[1]}. "
         "A dot is a view, and a bar the mean. Errors that hide in all three silhouettes are not seen.",
         figures=figures,
-        table=table.map("{:.3f}".format).reset_index(allow_duplicates=True),
+        table=table.map("{:.3f}".format).reset_index(),
     )
     if pairs.empty:
         yield Section("Precision", "The agreement between raters needs two who outline the same views.")
@@ -131,7 +131,7 @@ def _verdicts(success: pd.DataFrame) -> Iterator[Section]:
         str(name): rows[["low", "success", "high"]] for name, rows in success.groupby("recipe", sort=False)
     }
     groups = success["group"].tolist()[: len(success) // len(series)]
-    table = success.drop(columns=["success", "low", "high", "failure", "least", "most"])
+    table = success.drop(columns=["success", "low", "high", "failure", "least", "most", "reviewed"])
     table["P(success), 95% interval"] = [
         f"between {row.least:.3f} and {row.most:.3f}"
         if row.unreviewed
@@ -145,35 +145,47 @@ def _verdicts(success: pd.DataFrame) -> Iterator[Section]:
     yield Section("Verdicts", text, figures=[] if success["unreviewed"].all() else [figure], table=table)
 
 
-def _shape(tables: Tables, recipe: str) -> Section:
-    cells, summary = _of(tables["cells"], recipe), _of(tables["shape"], recipe)
-    if cells.empty:
-        return Section("Shape", f"{recipe} left no usable cell to measure.")
-    text = f"The {counted(len(cells), 'cells')} of {recipe} judged usable."
-    if (cells["basis"] != "usable").any():
-        text = f"Provisional, as there are no verdicts on {recipe}: {counted(len(cells), 'unflagged cells')}."
-    figures = [strips(_by(cells, "group", name), *labels) for name, labels in _SHAPES.items()]
-    table = summary.drop_duplicates("group")[["group", "cells"]]
-    for name, (title, unit) in _SHAPES.items():
-        rows = summary[summary["measurement"] == name]
-        header = f"{title}, {unit}" if "µm" in unit else title
-        table[header] = [_spread(mean, sd) for mean, sd in zip(rows["mean"], rows["sd"], strict=True)]
-    return Section("Shape", f"{text} The table has mean ± standard deviation.", figures=figures, table=table)
+def _left_out(tables: Tables, recipe: str) -> Iterator[Section]:
+    """Name all that the figures leave out, and give the notes."""
+    notes, excluded = tables["notes"], _of(tables["excluded"], recipe)
+    rejected = notes[notes["rejected"]].drop(columns="rejected")
+    for title, file, text, table in [
+        (
+            "Rejected stacks",
+            "notes",
+            "These count as failures of every recipe, and are not measured.",
+            rejected,
+        ),
+        (
+            "Cells that are not measured",
+            "excluded",
+            f"These masks of {recipe} are left out of the shapes and intensities, as are the rejected.",
+            excluded.loc[excluded["why"] != "rejected", ["stack", "group", "why"]],
+        ),
+        ("Failed files", "failed", "These could not be segmented, and are in no figure.", tables["failed"]),
+        (
+            "Outlines and verdicts that do not count",
+            "left_out",
+            "They are kept, and count again if their image and mask come back.",
+            tables["left_out"],
+        ),
+        (
+            "Notes",
+            "notes",
+            "On the stacks that are not rejected.",
+            notes[~notes["rejected"]].drop(columns="rejected"),
+        ),
+    ]:
+        if len(table):
+            more = f" {file}.csv has all {len(table):,}." if len(table) > _MOST_NAMED else ""
+            yield Section(title, text + more, table=table.head(_MOST_NAMED))
 
 
-def _spread(mean: float, sd: float) -> str:
-    digits = 0 if mean >= 100 else 1 if mean >= 10 else 2
-    return f"{mean:,.{digits}f}" + (f" ± {sd:,.{digits}f}" if pd.notna(sd) else "")
-
-
-def _doubts(tables: Tables, recipes: Sequence[str]) -> Iterator[Section]:
-    results, failed = tables["results"], tables["failed"]
-    if len(failed):
-        text = f"{len(failed):,} could not be segmented. Only failed.csv lists these."
-        yield Section("Failed files", text, table=failed.head(_MOST_ROWS))
+def _doubts(tables: Tables, recipes: Sequence[str]) -> Section:
+    results = tables["results"]
     flagged = results[(results["recipe"] == recipes[0]) & (results["doubts"] != "")]
     listed = f" The first {_MOST_ROWS} are listed." if len(flagged) > _MOST_ROWS else ""
-    yield Section(
+    return Section(
         "Doubtful stacks",
         f"{recipes[0]} flags {len(flagged):,}.{listed} results.csv has every recipe's flags.",
         table=flagged.sort_values("confidence", kind="stable")[["stack", "group", "doubts"]].head(_MOST_ROWS)

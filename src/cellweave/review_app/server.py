@@ -32,6 +32,7 @@ from cellweave.review_app.result_api import result_routes
 from cellweave.review_app.study_api import study_routes
 from cellweave.study.database import FILE as STUDY_FILE
 from cellweave.study.evaluation import open_finished
+from cellweave.study.reviewing import Outdated
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -125,4 +126,4 @@ def _refuse(request: Request, error: Exception) -> Response:
         return refusal(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
     if isinstance(error, HTTPException):
         return refusal(error.status_code, error.detail)
-    return refusal(400, str(error))
+    return refusal(409 if isinstance(error, Outdated) else 400, str(error))

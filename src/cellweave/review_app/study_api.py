@@ -1,80 +1,106 @@
 """The requests about a study."""
 
-import hashlib
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from fastapi import APIRouter, HTTPException, Query
-from filelock import FileLock
+from fastapi import APIRouter, Query
 from pydantic import Field, StringConstraints
 from starlette.responses import Response
 
 from cellweave.errors import InputError
-from cellweave.io.edits import saving
-from cellweave.io.outlines import fill_polygons
 from cellweave.isolation.recipes import RECIPES
 from cellweave.review_app.replies import Form, arrays_reply, meshes_reply, reply
-from cellweave.study import statistics
-from cellweave.study.database import SHAPE
-from cellweave.study.evaluation import assess
+from cellweave.study import reviewing, statistics
+from cellweave.study.evaluation import assess, open_finished, review_pair
 from cellweave.study.gallery import coarse_mesh
-from cellweave.study.reporting import choose_recipes
-from cellweave.study.store import VIEWS, Outline, Study, Verdict, recipe_name
+from cellweave.study.running import sample_of
+from cellweave.study.schema import SHAPE
+from cellweave.study.store import VIEWS, Study, recipe_name
 
-MOST_POINTS, MOST_NOTE, MOST_NAME = 2_000, 2_000, 80
+MOST_POINTS, MOST_NOTE, MOST_NAME = 2_000, 10_000, 80
 
 Rater = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MOST_NAME)]
 Name = Annotated[str, StringConstraints(max_length=4_096)]
-Note = Annotated[str, StringConstraints(max_length=MOST_NOTE)]
 Place = Annotated[float, Field(ge=-1e6, le=1e6)]
-_ELSEWHERE = "Nothing was saved: this {} was changed in another tab. It is now shown as it stands."
 
 
-class Drawn(Form):
-    """An outline; no points withdraw it. `was` is the stamp of the one that the page showed, if any."""
+class Shown(Form):
+    """The stack that was on screen, with the digest of its pixels."""
 
     stack: Name
+    image: Name
+
+
+class Drawn(Shown):
+    """See `reviewing.draw`."""
+
     view: Literal["xy", "xz", "yz"]
     rater: Rater
-    points: list[tuple[Place, Place]] = Field(max_length=MOST_POINTS)
+    points: list[Annotated[list[Place], Field(min_length=2, max_length=2)]] = Field(max_length=MOST_POINTS)
     was: str | None
 
 
-class Judged(Form):
-    """A verdict; None withdraws it. `was` is the verdict and the note that the page showed."""
+class Judged(Shown):
+    """See `reviewing.judge`."""
 
-    stack: Name
-    recipe: Name
+    shown: dict[Name, tuple[Name, Name]] = Field(min_length=1, max_length=len(RECIPES))
     verdict: str | None
-    note: Note = ""
-    was: tuple[str, str]
+
+
+class Noted(Shown):
+    """See `reviewing.write_note`."""
+
+    text: str = Field(max_length=MOST_NOTE)
+    was: str
+    spell: Name = Field(min_length=1)
+
+
+class Step(Form):
+    """Undo or redo, in a rater's outlines or, without one, in the verdicts and notes."""
+
+    op: Literal["undo", "redo"]
+    change: int
+    rater: Rater | None = None
+
+
+class Pair(Form):
+    recipes: tuple[Name, Name]
 
 
 def study_routes(study: Study) -> APIRouter:
-    routes, stacks = APIRouter(), study.stacks().set_index("stack")
-    lock = study.folder / ".review.lock"
+    """Nothing is kept between requests, as `study run` may change the study while the page is open."""
+    routes = APIRouter()
 
-    def stack_row(stack: str) -> Any:
-        if stack not in stacks.index:
-            raise InputError(f"The study has no stack {stack!r}.")
-        return stacks.loc[stack]
+    def saved(rater: str = "", **more: Any) -> Response:
+        return reply(
+            {"history": reviewing.history(study, rater), "revision": reviewing.revision(study)} | more
+        )
 
     @routes.get("/about")
     def about() -> Response:
-        results = study.results()
-        shown = ["stack", "recipe", "threshold", "doubts", "confidence", "voxels", *SHAPE]
+        revision = reviewing.revision(study)  # first, so that a run that ends meanwhile is noticed
+        results = open_finished(study).results().merge(study.digests())
+        stains = study.stains().columns.drop(["stack", "recipe"])
+        measurements = [*SHAPE, *(name for name in stains if "_total_" not in name)]
+        shown = ["stack", "recipe", "image", "mask", "threshold", "doubts", "confidence", "voxels"]
+        stacks = study.stacks().drop(columns="path").merge(results[["stack", "image"]].drop_duplicates())
         return reply(
             {
                 "title": study.folder.resolve().name,
-                "stacks": stacks.drop(columns="path").reset_index().to_dict("records"),
-                "results": results[shown].to_dict("records"),
-                "sample": statistics.choose_sample(results, study.get("per_group", 2)).to_dict("records"),
+                "revision": revision,
+                "stacks": stacks.to_dict("records"),
+                "results": results[shown + measurements].to_dict("records"),
+                "sample": sample_of(study).to_dict("records"),
                 "recipes": list(RECIPES),
-                "measurements": SHAPE,
+                "measurements": measurements,
                 "limits": {"points": MOST_POINTS, "note": MOST_NOTE, "name": MOST_NAME},
             }
         )
+
+    @routes.get("/revision")
+    def revision() -> Response:
+        return reply(reviewing.revision(study))
 
     @routes.get("/evaluation")
     def evaluation() -> Response:
@@ -84,11 +110,21 @@ def study_routes(study: Study) -> APIRouter:
             {
                 "accuracy": found.accuracy.to_dict("records"),
                 "precision": {"mean": pairs.mean(), "sd": pairs.std(), "pairs": len(pairs)},
-                "raters": sorted({outline.rater for outline in study.outlines()}),
-                "recipes": choose_recipes(None, found),
+                "raters": sorted(set(study.outlined()["rater"])),
                 "notices": found.notices,
             }
         )
+
+    @routes.get("/recipes")
+    def recipes() -> Response:
+        return reply(review_pair(study))
+
+    @routes.post("/recipes")
+    def keep_recipes(pair: Pair) -> Response:
+        if len(names := list(dict.fromkeys(map(recipe_name, pair.recipes)))) < 2:
+            raise InputError("Choose two different recipes.")
+        study.set("recipes", names)
+        return saved()
 
     @routes.get("/projections")
     def projections(
@@ -99,32 +135,18 @@ def study_routes(study: Study) -> APIRouter:
         for name in recipe:
             for view, inside in zip(VIEWS, study.mask(stack, name).projections(), strict=True):
                 arrays[f"{name} {view}"] = inside.astype(np.uint8)
-        return arrays_reply(arrays)
+        return arrays_reply(arrays, revision=reviewing.revision(study))
 
     @routes.get("/outlines")
     def outlines(rater: Rater) -> Response:
         """One rater's own outlines: nobody sees another's while drawing."""
-        name = _known_rater(study, rater)
-        return reply([_shown(outline) for outline in study.outlines() if outline.rater == name])
+        rater = reviewing.known_rater(study, rater)
+        return saved(rater, outlines=reviewing.outlines_of(study, rater))
 
     @routes.post("/outline")
     def outline(drawn: Drawn) -> Response:
-        sides = stack_row(drawn.stack)[["depth", "height", "width"]].tolist()
-        del sides[VIEWS.index(drawn.view)]
-        points = [list(point) for point in drawn.points]
-        inside = fill_polygons([np.reshape(points, (-1, 2))], tuple(sides))
-        if points and not inside.any():
-            raise InputError("The outline encloses nothing. Draw it around the cell.")
-        with saving(lock), FileLock(lock):
-            new = Outline(drawn.stack, drawn.view, _known_rater(study, drawn.rater), inside, points)
-            old = [_stamp(o) for o in study.outlines(new.stack) if (o.view, o.rater) == (new.view, new.rater)]
-            if drawn.was != next(iter(old), None):
-                raise HTTPException(409, _ELSEWHERE.format("outline"))
-            if points:
-                study.add_outlines([new])
-            else:
-                study.remove_outlines(new.rater, new.stack, new.view)
-        return reply(_shown(new) if points else None)
+        reviewing.draw(study, **dict(drawn))
+        return outlines(drawn.rater)
 
     @routes.get("/verdicts")
     def verdicts(stack: Name | None = None) -> Response:
@@ -133,48 +155,40 @@ def study_routes(study: Study) -> APIRouter:
         success = statistics.success(table)
         rows = table if stack is None else table[table["stack"] == stack]
         overall = success[success["group"].isna()].drop(columns="group")
-        return reply({"verdicts": rows.to_dict("records"), "success": overall.to_dict("records")})
+        return saved(verdicts=rows.to_dict("records"), success=overall.to_dict("records"))
 
     @routes.post("/verdict")
     def verdict(judged: Judged) -> Response:
-        stack_row(judged.stack)
-        new = Verdict(judged.stack, recipe_name(judged.recipe), judged.verdict, judged.note)
-        new.check()
-        with saving(lock), FileLock(lock):
-            old = study.verdicts().set_index(["stack", "recipe"]).loc[new.stack, new.recipe]
-            if judged.was != (old["verdict"], old["note"]):
-                raise HTTPException(409, _ELSEWHERE.format("verdict"))
-            study.add_verdicts([new])
-            if old["verdict"] == "rejected" and new.verdict != "rejected":
-                study.lift_rejection(new.stack)
-        return verdicts(new.stack)
+        # From the first verdict on a mask, the rows stay as they are.
+        pair = None if study.get("recipes") or judged.verdict == "rejected" else review_pair(study)
+        stack = reviewing.judge(study, **dict(judged))
+        if pair:
+            study.set("recipes", pair)
+        return verdicts(stack)
+
+    @routes.post("/note")
+    def note(noted: Noted) -> Response:
+        reviewing.write_note(study, **dict(noted))
+        return saved()
+
+    @routes.post("/step")
+    def step(wanted: Step) -> Response:
+        rater = reviewing.known_rater(study, wanted.rater or "")
+        reviewing.travel(study, rater, wanted.change, wanted.op == "redo")
+        return outlines(rater) if rater else verdicts()
 
     @routes.get("/meshes")
     def meshes(
         recipe: Name,
-        number: Annotated[list[Annotated[int, Field(ge=0, lt=len(stacks))]], Query(max_length=200)],
+        number: Annotated[list[Annotated[int, Field(ge=0)]], Query(max_length=200)],
         side: Annotated[float, Query(ge=0, le=1e4)],
     ) -> Response:
         """The surfaces of the stacks at these positions in the study, each around its own middle."""
-        found = []
-        for position, row in zip(number, stacks.iloc[number].itertuples(), strict=True):
+        found, stacks = [], study.stacks()
+        for row in stacks[stacks.index.isin(number)].itertuples():
             spacing = row.voxel_z_um, row.voxel_y_um, row.voxel_x_um
-            if mesh := coarse_mesh(study.mask(row.Index, recipe), spacing, side):
-                found.append(replace(mesh, label=position))
-        return meshes_reply(found)
+            if mesh := coarse_mesh(study.mask(row.stack, recipe), spacing, side):
+                found.append(replace(mesh, label=row.Index))
+        return meshes_reply(found, revision=reviewing.revision(study))
 
     return routes
-
-
-def _known_rater(study: Study, rater: str) -> str:
-    """Return a name as the study already spells it, so that "ann" does not become a second rater."""
-    names = (outline.rater for outline in study.outlines())
-    return next((name for name in names if name.casefold() == rater.casefold()), rater)
-
-
-def _stamp(outline: Outline) -> str:
-    return hashlib.sha256(outline.inside.tobytes() + repr(outline.polygon).encode()).hexdigest()[:16]
-
-
-def _shown(outline: Outline) -> dict[str, Any]:
-    return {"stack": outline.stack, "view": outline.view, "points": outline.polygon, "stamp": _stamp(outline)}

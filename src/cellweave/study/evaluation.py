@@ -1,22 +1,18 @@
 """`study evaluate`: take outlines and verdicts into a study, and say how good each recipe is."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from cellweave.errors import InputError
-from cellweave.io.outlines import outline_files, read_drawings
 from cellweave.io.results import Folder
-from cellweave.io.samples import Names, Sample
-from cellweave.io.verdicts import read_verdicts
 from cellweave.isolation.recipes import RECIPES
-from cellweave.progress import say
 from cellweave.study import statistics
-from cellweave.study.running import untouched_projections
-from cellweave.study.store import VIEWS, Outline, Study, Verdict, recipe_name
+from cellweave.study.importing import import_files
+from cellweave.study.store import VIEWS, Study, left_out_notices, recipe_name
 from cellweave.words import counted
 
 
@@ -35,7 +31,7 @@ class Evaluation:
     success : DataFrame
         Verdicts and P(success) per judged recipe and group. Rows without a group are about all groups.
     notices : list of str
-        What a reader of these figures has to know.
+        What a reader of these figures has to know, and what an import skipped.
     """
 
     accuracy: pd.DataFrame
@@ -74,7 +70,7 @@ class Evaluation:
                 else f"{row.success:.4f} (95%: {row.low:.3f} to {row.high:.3f})"
             )
             lines.append(
-                f"{row.recipe}: {row.usable:,} of {row.imaged:,} usable, P(success) {chance}; "
+                f"{row.recipe}: {row.usable:,} of {row.reviewed:,} usable, P(success) {chance}; "
                 f"{row.rejected:,} rejected, {row.missed:,} missed, {row.inaccurate:,} inaccurate; "
                 f"{row.unreviewed:,} not reviewed"
             )
@@ -107,17 +103,12 @@ def evaluate(
     study = open_finished(study)
     if rater is not None and outlines is None:
         raise InputError("--rater says who drew the outlines. Give them with --outlines.")
-    stacks = study.stacks()
-    names = Names(Sample(row.stack, Path(row.path), row.group) for row in stacks.itertuples())
-    judged = list(_read_verdicts(Path(verdicts), names)) if verdicts is not None else []
     if forget_rater is not None and not study.remove_outlines(forget_rater):
         raise InputError(f"The study has no outlines by {forget_rater!r}. Check the spelling.")
-    if outlines is not None:
-        study.add_outlines(_read_outlines(study, Path(outlines), rater, names))
-    if verdicts is not None:
-        study.add_verdicts(judged)
-        say(f"Took {counted(len(judged), 'verdicts')}.")
-    return assess(study)
+    drawn, sheet = (None if path is None else Path(path) for path in (outlines, verdicts))
+    skipped = import_files(study, drawn, rater, sheet) if drawn or sheet else []
+    found = assess(study)
+    return replace(found, notices=found.notices + skipped)
 
 
 def open_finished(study: Folder | Study) -> Study:
@@ -130,14 +121,6 @@ def open_finished(study: Folder | Study) -> Study:
     if study.stacks().empty:
         raise InputError(f"No stack of {study.folder} could be segmented. Repeat its `study run` to see why.")
     return study
-
-
-def _notices(study: Study) -> list[str]:
-    """Return what a reader of the study's figures has to know."""
-    found = study.get("notices", [])
-    if count := study.outdated():
-        found.append(f"{count:,} outlines or verdicts are left out: their image or mask has changed since.")
-    return found
 
 
 def assess(study: Study) -> Evaluation:
@@ -166,7 +149,7 @@ def assess(study: Study) -> Evaluation:
         _summary(between, keys, "pairs"),
         between,
         statistics.success(verdicts[verdicts["recipe"].isin(statistics.judged_recipes(verdicts))]),
-        _notices(study),
+        [*study.get("notices", []), *left_out_notices(study)],
     )
 
 
@@ -176,48 +159,30 @@ def _summary(table: pd.DataFrame, keys: list[str], counted: str) -> pd.DataFrame
     )
 
 
-def _read_outlines(study: Study, source: Path, rater: str | None, names: Names) -> Iterator[Outline]:
-    projections = {path.resolve() for path in untouched_projections(study)}
-    stacks = study.stacks().set_index("stack")
-    groups = {group.casefold(): group for group in stacks["group"]}
-    raters = {outline.rater.casefold(): outline.rater for outline in study.outlines()}
-    seen: dict[tuple[str, str, str], str] = {}
-    for path in outline_files(source):
-        if path.resolve() in projections:
-            continue
-        top = source if source.is_dir() else source.parent
-        folders = [top.resolve().name, *path.relative_to(top).parts[:-1]]
-        group = next((groups[part.casefold()] for part in folders if part.casefold() in groups), None)
-        others = [part for part in folders[1:] if part.casefold() not in groups]
-        who = (rater or [*others, folders[0]][0]).strip()
-        who = raters.setdefault(who.casefold(), who)
-        for drawing in read_drawings(path):
-            stack = names.find(drawing.stack, group, drawing.place)
-            if twin := seen.get((stack, drawing.view, who)):
-                raise InputError(
-                    f"{twin} and {drawing.place} outline the same view. Give each rater a subfolder."
-                )
-            seen[stack, drawing.view, who] = drawing.place
-            sides = stacks.loc[stack, ["depth", "height", "width"]].tolist()
-            del sides[VIEWS.index(drawing.view)]
-            inside = drawing.fill(tuple(sides))
-            if not inside.any():
-                say(f"{drawing.place} encloses nothing, so it says that there is no cell.")
-            yield Outline(stack, drawing.view, who, inside)
-    if not seen:
-        raise InputError(f"{source} holds no outlines. Give ImageJ ROIs (.roi, .zip) or masks (.tif, .png).")
-    say(f"Took {counted(len(seen), 'outlines')} by {', '.join(sorted({who for *_, who in seen}))}.")
+def choose_recipes(
+    study: Study, evaluation: Evaluation, given: str | Sequence[str] | None = None
+) -> list[str]:
+    """Return the recipes that are named or else those with verdicts; once all are in, the best first.
+
+    Until then there are at least two: the pair in the review app, or the best two.
+    """
+    if given is not None:
+        names = given.split(",") if isinstance(given, str) else given
+        if not names:
+            raise InputError("No recipe is given. Name one or more, such as auto,A12.")
+        return list(dict.fromkeys(map(recipe_name, names)))
+    pair, verdicts = study.get("recipes") or evaluation.best or ["auto", "A12"], study.verdicts()
+    judged = statistics.judged_recipes(verdicts[verdicts["verdict"] != "rejected"])
+    overall = evaluation.success[evaluation.success["group"].isna()].set_index("recipe")
+    if judged and not overall.loc[judged, "unreviewed"].any():
+        return sorted(judged, key=lambda recipe: -overall.loc[recipe, "usable"])
+    ordered = sorted(judged, key=lambda recipe: [*pair, recipe].index(recipe))
+    return list(dict.fromkeys([*ordered, *pair]))[: max(len(judged), 2)]
 
 
-def _read_verdicts(path: Path, names: Names) -> Iterator[Verdict]:
-    seen: dict[tuple[str, str | None], str] = {}
-    for row in read_verdicts(path, RECIPES):
-        stack, word = names.find(row.stack, row.group, row.place), row.verdict.casefold()
-        try:
-            verdict = Verdict(stack, row.recipe and recipe_name(row.recipe), word, row.note)
-            verdict.check()
-        except InputError as error:
-            raise InputError(f"{row.place}: {error}") from None
-        if seen.setdefault((stack, verdict.recipe), word) != word:
-            raise InputError(f"{row.place}, contradicts an earlier verdict on {stack}. Keep one.")
-        yield verdict
+def review_pair(study: Study) -> list[str]:
+    """Return the two recipes that the review app shows: as it showed them last, once there are verdicts."""
+    return (
+        study.get("recipes")
+        or list(dict.fromkeys([*choose_recipes(study, assess(study)), "auto", "A12"]))[:2]
+    )

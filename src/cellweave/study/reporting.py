@@ -14,12 +14,16 @@ from cellweave.io.samples import file_name
 from cellweave.io.tables import write_table
 from cellweave.io.tiff import write_ome_tiff
 from cellweave.progress import say, step
+from cellweave.report.lettering import missing_letters
 from cellweave.report.mosaics import mosaic
 from cellweave.report.page import readable
 from cellweave.report.pictures import data_url
 from cellweave.report.study import write_study_report
 from cellweave.study import statistics
-from cellweave.study.evaluation import Evaluation, assess, open_finished
+from cellweave.study.evaluation import Evaluation, assess, choose_recipes, open_finished
+from cellweave.study.running import sample_of
+from cellweave.study.schema import SHAPE
+from cellweave.study.sheet import offer_sheet
 from cellweave.study.store import Study, recipe_name
 from cellweave.threads import in_threads
 
@@ -27,10 +31,13 @@ _SHOWN = 6  # mosaics of each kind in the page
 _MOSAICS_AT_ONCE = 32
 
 
-def report(study: Folder | Study, *, recipes: str | Sequence[str] | None = None) -> Path:
+def report(
+    study: Folder | Study, *, recipes: str | Sequence[str] | None = None, control: str | None = None
+) -> Path:
     """Write the study's folder ``report``: one page, each table as CSV, and a mosaic per stack.
 
-    Also writes a verdict sheet to fill in, unless it is there. Returns the path of the page.
+    Also writes a verdict sheet to fill in, or adds the new stacks to the one there.
+    Returns the path of the page.
 
     Parameters
     ----------
@@ -38,11 +45,13 @@ def report(study: Folder | Study, *, recipes: str | Sequence[str] | None = None)
     recipes : "auto,A12" or sequence, optional
         The recipes in the mosaics; shapes are plotted for the first. By default those with verdicts, or else
         the best two, or else auto and A12.
+    control : str, optional
+        The group that the page compares the others with. By default the first.
     """
     study = open_finished(study)
     evaluation = assess(study)
-    chosen = choose_recipes(recipes, evaluation)
-    tables = study_tables(study, chosen, evaluation)
+    chosen = choose_recipes(study, evaluation, recipes)
+    tables = study_tables(study, chosen, evaluation, control)
     results = tables["results"].set_index(["stack", "recipe"])
     stacks = tables["stacks"]["stack"].tolist()
     facts = results[["group", "threshold", "doubts"]].to_dict("index")
@@ -79,11 +88,9 @@ def report(study: Folder | Study, *, recipes: str | Sequence[str] | None = None)
         write_study_report(
             folder / "report.html", title, evaluation.notices, tables, chosen, pictures, settings
         )
-    sheet = study.folder / f"verdicts-{'-'.join(chosen)}.csv"
-    if not sheet.exists() and evaluation.success.empty:
-        blank = tables["stacks"][["stack", "group"]].assign(**dict.fromkeys([*chosen, "note"], ""))
-        write_table(sheet, blank)
-        say(f"Wrote {sheet}, to fill in while you page through {out / 'mosaics'}.")
+    if letters := missing_letters("".join([*stacks, *tables["stacks"]["group"]])):
+        say(f"No font here has {letters}, so the mosaics show ? instead. Their file names are right.")
+    offer_sheet(study, chosen)
     return out / "report.html"
 
 
@@ -99,34 +106,38 @@ def masks(study: Folder | Study, *, out: Folder, recipe: str = "auto", overwrite
             advance(done / len(names))
 
 
-def study_tables(study: Study, recipes: Sequence[str], evaluation: Evaluation) -> dict[str, pd.DataFrame]:
+def study_tables(
+    study: Study, recipes: Sequence[str], evaluation: Evaluation, control: str | None
+) -> dict[str, pd.DataFrame]:
     """Return every table of the report, by the name of its file. Shapes are those of `recipes`."""
     stacks, results, verdicts = study.stacks(), study.results(), study.verdicts()
     counts = statistics.step_counts(results, stacks)
     means = counts.groupby(["recipe", "group", "position", "step"], sort=False)["voxels"].mean()
-    cells = statistics.usable_cells(results, verdicts, recipes)
+    measurements = [*SHAPE, *study.stains().columns.drop(["stack", "recipe"])]
+    cells, excluded = statistics.sort_cells(results, verdicts, recipes, measurements)
+    shape = statistics.shape_summary(cells, measurements)
+    noted = verdicts.assign(rejected=verdicts["verdict"] == "rejected").drop_duplicates("stack")
     return {
         "stacks": stacks,
         "failed": study.failed(),
         "results": results.drop(columns="counts"),
         "counts": counts,
         "steps": means.rename("mean_voxels").reset_index(),
-        "sample": statistics.choose_sample(results, study.get("per_group", 2)),
+        "sample": sample_of(study),
         **evaluation.tables(),
         "verdicts": verdicts[verdicts["recipe"].isin(evaluation.success["recipe"])].drop(columns="given"),
         "cells": cells,
-        "shape": statistics.shape_summary(cells),
+        "shape": shape,
+        "effects": statistics.effect_sizes(shape, _control_first(stacks["group"].unique().tolist(), control)),
+        "excluded": excluded,
+        "notes": noted.loc[noted["rejected"] | (noted["note"] != ""), ["stack", "group", "rejected", "note"]],
+        "left_out": study.left_out(),
         "efficiency": statistics.efficiency(results, stacks),
     }
 
 
-def choose_recipes(given: str | Sequence[str] | None, evaluation: Evaluation) -> list[str]:
-    """Return the recipes that are named or else, by default, those to judge."""
-    if given is not None:
-        names = given.split(",") if isinstance(given, str) else given
-        if not names:
-            raise InputError("No recipe is given. Name one or more, such as auto,A12.")
-        return list(dict.fromkeys(map(recipe_name, names)))
-    overall = evaluation.success[evaluation.success["group"].isna()]
-    judged = overall.sort_values("usable", ascending=False, kind="stable")["recipe"].tolist()
-    return judged or evaluation.best or ["auto", "A12"]
+def _control_first(groups: list[str], control: str | None) -> list[str]:
+    named = [group for group in groups if control and group.casefold() == control.strip().casefold()]
+    if control is not None and not named:
+        raise InputError(f"The study has no group {control!r}. Use one of: {', '.join(groups)}.")
+    return list(dict.fromkeys([*named, *groups]))

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import psutil
 
 from cellweave.errors import InputError
@@ -29,10 +30,13 @@ from cellweave.pipeline.many import run_each, with_cure
 from cellweave.pipeline.pool import Failure, Pool, Scheduler
 from cellweave.progress import say, step
 from cellweave.stack import UNKNOWN_SIZE, Channel
-from cellweave.study.database import FILE, put, transaction
+from cellweave.study.database import FILE, create, transaction
+from cellweave.study.entries import follow_renames
+from cellweave.study.rows import put, update
+from cellweave.study.schema import FORMAT
 from cellweave.study.segmenting import Segmented, open_sample, segment
 from cellweave.study.statistics import choose_sample
-from cellweave.study.store import VIEWS, Study
+from cellweave.study.store import VIEWS, Study, left_out_notices
 from cellweave.threads import limit_threads, thread_count
 from cellweave.words import counted
 
@@ -53,7 +57,7 @@ def run(
     scene: Scene = None,
     thresholds: str | range = "1:254",
     min_size: int = 500,
-    per_group: int = 2,
+    per_group: int | None = None,
     workers: int | None = None,
     scheduler: Scheduler = None,
     overwrite: bool = False,
@@ -68,8 +72,8 @@ def run(
         The study's folder.
     channel, nucleus, voxel_size, axes, scene, thresholds, min_size
         As for `isolate`. A cell of the sheet overrides them for its row.
-    per_group : int
-        How many stacks of each group to choose for outlining.
+    per_group : int, optional
+        How many stacks of each group to choose for outlining. By default as many as before, or 2.
     workers : int, optional
         By default one per core, as far as memory allows.
     scheduler : str or dask.distributed.Client, optional
@@ -83,7 +87,7 @@ def run(
         Its `failed()` lists the files that could not be segmented.
     """
     search, out = Search.parse(thresholds, min_size), Path(out)
-    if per_group < 1:
+    if per_group is not None and per_group < 1:
         raise InputError(f"--per-group is {per_group}. Give 1 or more.")
     size = None if voxel_size is None else list(parse_voxel_size(voxel_size, UNKNOWN_SIZE))
     given = {"channel": channel, "nucleus": nucleus, "axes": axes, "scene": scene}
@@ -104,7 +108,7 @@ def run(
         settings = options | {"thresholds": str(search), "min_size": min_size}
         stamps = {sample.name: _stamp(sample, search) for sample in samples}
         study, waiting = _begin(out, samples, stamps, settings, overwrite)
-        study.set("per_group", per_group)
+        study.set("per_group", per_group or study.get("per_group", 2))
         if len(waiting) < len(samples):
             say(f"{len(samples) - len(waiting):,} of {len(samples):,} done already.")
         fitting = int(0.8 * psutil.virtual_memory().available / need)
@@ -117,8 +121,12 @@ def run(
             for done, (sample, outcome) in enumerate(outcomes, 1):
                 _save(study, sample.name, stamps[sample.name], with_cure(outcome, out, listing))
                 advance(done / len(waiting))
+        with transaction(out, write=True) as database:
+            follow_renames(database)
         write_accounts(out, listing, study.failed()["stack"].tolist(), _STAINS)
-        _write_projections(study, per_group)
+        _write_projections(study)
+    for notice in left_out_notices(study):
+        say(notice)
     return study
 
 
@@ -146,7 +154,8 @@ def _stamp(sample: Sample, search: Search) -> str:
         states = [
             (file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files_within(sample.files())
         ]
-    record = [states, sample.layout(), sample.options, str(search), search.min_size, version("cellweave")]
+    software = version("cellweave"), FORMAT
+    record = [states, sample.layout(), sample.options, str(search), search.min_size, software]
     return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
 
 
@@ -154,11 +163,12 @@ def _begin(
     out: Path, samples: list[Sample], stamps: dict[str, str], settings: dict[str, Any], overwrite: bool
 ) -> tuple[Study, list[Sample]]:
     """Record the list of stacks, drop results that are out of date, and return the stacks still to do."""
-    with transaction(out, create=True) as database:
-        study = Study(out)
+    create(out)
+    study = Study(out)
+    before = study.get("settings")
+    with transaction(out, write=True) as database:
         done = dict(database.execute("SELECT stack, stamp FROM stacks"))
         if done and not overwrite:
-            before = study.get("settings")
             changes = [
                 f"was run with --{key.replace('_', '-')} {value}"
                 if value
@@ -172,7 +182,7 @@ def _begin(
                     f"The study in {out} {changes[0]}. Give the same input as before, choose another --out, "
                     "or add --overwrite to update it (outlines and verdicts are kept)."
                 )
-        for table in ("stacks", "results", "arrays"):
+        for table in ("stacks", "results", "stains", "arrays"):
             stale = [[name] for name, stamp in done.items() if stamps.get(name) != stamp]
             database.executemany(f"DELETE FROM {table} WHERE stack = ?", stale)
         database.execute("DELETE FROM listed")
@@ -189,28 +199,28 @@ def _begin(
 
 
 def _save(study: Study, name: str, stamp: str, outcome: Segmented | Failure) -> None:
-    with transaction(study.folder) as database:
+    with transaction(study.folder, write=True) as database:
         if isinstance(outcome, Failure):
             say(f"{name} failed: {outcome.message}")
-            columns = ("stack", "group", "path", "position")
-            row = database.execute("SELECT * FROM listed WHERE stack = ?", [name]).fetchone()
-            put(database, "listed", dict(zip(columns, row, strict=False)) | {"error": outcome.message})
+            update(database, "listed", {"error": outcome.message}, stack=name)
             return
         put(database, "stacks", {"stack": name, "stamp": stamp} | outcome.stack)
         for row in outcome.results:
             put(database, "results", {"stack": name} | row)
+        for recipe, measured in outcome.stains.items():
+            put(database, "stains", {"stack": name, "recipe": recipe, "measured": json.dumps(measured)})
         for key, data in outcome.arrays.items():
             put(database, "arrays", {"stack": name, "name": key, "data": data})
 
 
-def _write_projections(study: Study, per_group: int) -> None:
+def _write_projections(study: Study) -> None:
     """Replace the projections of an earlier run, except any that someone has saved over."""
     folder = study.folder / TO_OUTLINE
     folder.mkdir(exist_ok=True)
     for path in untouched_projections(study):
         path.unlink()
     written, stacks = {}, study.stacks().set_index("stack")
-    for name in choose_sample(study.results(), per_group)["stack"]:
+    for name in sample_of(study)["stack"]:
         z, y, x = stacks.loc[name, ["voxel_z_um", "voxel_y_um", "voxel_x_um"]]
         for view, pixels, size in zip(VIEWS, study.projections(name), [(y, x), (z, x), (z, y)], strict=True):
             path, partial_file = folder / f"{file_name(name)}_{view}.tif", folder / ".partial"
@@ -219,6 +229,11 @@ def _write_projections(study: Study, per_group: int) -> None:
                 written[path.name] = fingerprint(partial_file)
                 study.set("projections", written)
                 partial_file.replace(path)
+
+
+def sample_of(study: Study) -> pd.DataFrame:
+    """Return the stacks to outline, and those that were outlined."""
+    return choose_sample(study.results(), study.get("per_group", 2), set(study.outlined()["stack"]))
 
 
 def untouched_projections(study: Study) -> list[Path]:

@@ -14,18 +14,23 @@ from cellweave.io.samples import Sample
 from cellweave.isolation.masks import Mask
 from cellweave.isolation.outcome import Isolated
 from cellweave.isolation.recipes import RECIPES, Isolator, Search
-from cellweave.measurement.table import measure_labels
+from cellweave.measurement.table import measure_labels, unique_names
 from cellweave.pipeline.isolate import choose_channels, read_stains
 from cellweave.stack import Stack
-from cellweave.study.database import CENTROID, SHAPE, pack
+from cellweave.study.rows import pack
+from cellweave.study.schema import CENTROID, SHAPE
+
+_NUCLEUS_SHAPE = ("volume_um3", "surface_um2", "sphericity", "elongation", "flatness")
 
 
 @dataclass(frozen=True)
 class Segmented:
-    """One stack's rows of the tables `stacks`, `results` and `arrays`."""
+    """One stack's rows of the tables `stacks`, `results`, `stains` and `arrays`."""
 
     stack: dict[str, Any]
     results: list[dict[str, Any]]
+    stains: dict[str, dict[str, float]]
+    """By recipe."""
     arrays: dict[str, bytes]
 
 
@@ -56,11 +61,11 @@ def segment(sample: Sample, search: Search) -> Segmented:
     arrays = {"projections": pack([volume.max(axis) for axis in range(3)])}
     for name, recipe in (("T1", "A1"), ("T2", "A2")):
         arrays[name] = pack([np.array(values) for values in found[recipe].threshold.curve.values()])
-    results, shapes = [], {}
+    results, shapes, masks, digests = [], {}, {}, {}
     for recipe, outcome in found.items():
-        digest = _digest(outcome.mask.words, "mask")
+        digest = digests[recipe] = _digest(outcome.mask.words, "mask")
         if digest not in shapes:
-            shapes[digest] = _measure(outcome.mask, stack.spacing)
+            shapes[digest], masks[digest] = _measure(outcome.mask, stack.spacing), outcome.mask
             arrays[digest] = pack([outcome.mask.words, np.array(outcome.mask.width)])
         results.append({"recipe": recipe, "mask": digest} | _record(outcome) | shapes[digest])
     row = {
@@ -69,7 +74,9 @@ def segment(sample: Sample, search: Search) -> Segmented:
         **{f"voxel_{axis}_um": size for axis, size in zip("zyx", stack.spacing, strict=True)},
         "peak_mb": peak / 1e6,
     }
-    return Segmented(row, results, arrays)
+    read = {cell: volume} | ({} if nuclear is None or nucleus is None else {nuclear: nucleus})
+    stains = _measure_stains(stack, read, masks, found["auto"].nucleus)
+    return Segmented(row, results, {recipe: stains[digest] for recipe, digest in digests.items()}, arrays)
 
 
 @cache
@@ -109,3 +116,30 @@ def _measure(mask: Mask, spacing: tuple[float, float, float]) -> dict[str, float
     corner = [part.start for part in box]
     row = measure_labels(mask.array(box).view(np.uint8), voxel_size=spacing, corner=corner)[0].iloc[0]
     return {name: float(row[name]) for name in (*SHAPE, *CENTROID)}
+
+
+def _measure_stains(
+    stack: Stack, read: dict[int, np.ndarray], masks: dict[str, Mask], nucleus: Mask | None
+) -> dict[str, dict[str, float]]:
+    """Return each mask's intensities, and the shape of the part of `nucleus` that it holds.
+
+    The names are those of `measure_labels`, which would read every channel again for each mask.
+    `read` has the channels that are in memory already.
+    """
+    rows: dict[str, dict[str, float]] = {digest: {} for digest in masks}
+    parts = []
+    for digest, mask in masks.items():
+        parts.append((rows[digest], "cell", mask))
+        if nucleus and (inner := mask & nucleus).count():
+            shape = _measure(inner, stack.spacing)
+            rows[digest] |= {f"nucleus_{name}": shape[name] for name in _NUCLEUS_SHAPE}
+            rows[digest]["nucleus_share"] = inner.count() / mask.count()
+            parts += [(rows[digest], "nucleus", inner), (rows[digest], "cytoplasm", mask - inner)]
+    boxes = [mask.box() for *_, mask in parts]
+    for number, channel in enumerate(unique_names(stack.channels)):
+        pixels = read[number] if number in read else stack.read(number)
+        for (row, part, mask), box in zip(parts, boxes, strict=True):
+            if voxels := mask.count():
+                total = float(pixels[box][mask.array(box)].sum(dtype=float))
+                row |= {f"{part}_mean_{channel}": total / voxels, f"{part}_total_{channel}": total}
+    return rows

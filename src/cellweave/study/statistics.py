@@ -1,14 +1,14 @@
 """The arithmetic of a study: tables in, tables out. A row whose group is missing is about all groups."""
 
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cellweave.intervals import wilson
-from cellweave.study.database import SHAPE
+from cellweave.intervals import hedges_g, welch, wilson
 from cellweave.study.store import VERDICTS
 
 
@@ -19,17 +19,20 @@ def sampling_scores(counts: ArrayLike) -> np.ndarray:
     return (np.abs(counts - counts.mean(axis=0)) / np.where(spread > 0, spread, np.inf)).sum(axis=1)
 
 
-def choose_sample(results: pd.DataFrame, per_group: int) -> pd.DataFrame:
-    """Return the stacks to outline: in each group, evenly spaced ranks from typical to atypical."""
+def choose_sample(results: pd.DataFrame, per_group: int, outlined: Collection[str] = ()) -> pd.DataFrame:
+    """Return the stacks to outline: in each group, evenly spaced ranks from typical to atypical.
+
+    Stacks that are `outlined` stay in the sample when new ones take their place.
+    """
     rows = []
     for group, members in results[results["recipe"] != "auto"].groupby("group", sort=False):
         counts = members.pivot(index="stack", columns="recipe", values="voxels")
         ranked = sorted(zip(sampling_scores(counts).round(9), counts.index, strict=True))
-        for rank in np.unique(np.linspace(0, len(ranked) - 1, min(per_group, len(ranked))).round()).astype(
-            int
-        ):
+        chosen = np.linspace(0, len(ranked) - 1, min(per_group, len(ranked))).round()
+        for rank, (score, stack) in enumerate(ranked):
             role = "typical" if rank == 0 else "atypical" if rank == len(ranked) - 1 else "between"
-            rows.append((ranked[rank][1], group, role, ranked[rank][0]))
+            if rank in chosen or stack in outlined:
+                rows.append((stack, group, role if rank in chosen else "outlined", score))
     return pd.DataFrame(rows, columns=["stack", "group", "role", "score"])
 
 
@@ -46,13 +49,12 @@ def success(verdicts: pd.DataFrame) -> pd.DataFrame:
     """
     flags = {verdict: verdicts["verdict"] == verdict for verdict in VERDICTS}
     counted = verdicts[["recipe", "group"]].assign(
-        imaged=verdicts["verdict"] != "", **flags, unreviewed=verdicts["verdict"] == ""
+        imaged=1, reviewed=verdicts["verdict"] != "", **flags, unreviewed=verdicts["verdict"] == ""
     )
     table = _sums(counted)
-    share = table["usable"] / table["imaged"].where(table["imaged"] > 0)
-    low, high = wilson(table["usable"], table["imaged"])
-    everything = table["imaged"] + table["unreviewed"]
-    least, most = table["usable"] / everything, (table["usable"] + table["unreviewed"]) / everything
+    share = table["usable"] / table["reviewed"].where(table["reviewed"] > 0)
+    low, high = wilson(table["usable"], table["reviewed"])
+    least, most = table["usable"] / table["imaged"], (table["usable"] + table["unreviewed"]) / table["imaged"]
     return table.assign(success=share, low=low, high=high, failure=1 - share, least=least, most=most)
 
 
@@ -78,15 +80,21 @@ def efficiency(results: pd.DataFrame, stacks: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def usable_cells(results: pd.DataFrame, verdicts: pd.DataFrame, recipes: Sequence[str]) -> pd.DataFrame:
-    """Return the shapes of the usable cells; for a recipe that has no verdicts, of its unflagged ones."""
-    table = results.merge(verdicts[["stack", "recipe", "verdict"]])
-    judged = table["recipe"].isin(judged_recipes(verdicts))
-    counts = np.where(
-        judged, table["verdict"] == "usable", (table["verdict"] == "") & (table["doubts"] == "")
+def sort_cells(
+    results: pd.DataFrame, verdicts: pd.DataFrame, recipes: Sequence[str], measurements: Sequence[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the measurements of the cells that count, and the reason why each other cell does not.
+
+    A cell counts if it is usable or, until it has a verdict, if it has no flag.
+    """
+    table = results[results["recipe"].isin(recipes)].merge(verdicts[["stack", "recipe", "verdict", "note"]])
+    unflagged = (table["verdict"] == "") & (table["doubts"] == "")
+    counts, keys = unflagged | (table["verdict"] == "usable"), ["stack", "group", "recipe"]
+    table["basis"] = np.where(unflagged, "unflagged", "usable")
+    table["why"] = table["verdict"].where(
+        table["verdict"] != "", "not judged, and flagged: " + table["doubts"]
     )
-    table = table.assign(basis=np.where(judged, "usable", "unflagged"))
-    return table.loc[counts & table["recipe"].isin(recipes), ["stack", "group", "recipe", "basis", *SHAPE]]
+    return table.loc[counts, [*keys, "basis", *measurements]], table.loc[~counts, [*keys, "why", "note"]]
 
 
 def judged_recipes(verdicts: pd.DataFrame) -> list[str]:
@@ -94,12 +102,34 @@ def judged_recipes(verdicts: pd.DataFrame) -> list[str]:
     return verdicts.loc[verdicts["given"], "recipe"].unique().tolist()
 
 
-def shape_summary(cells: pd.DataFrame) -> pd.DataFrame:
-    """Summarise each measurement per recipe and group."""
+def shape_summary(cells: pd.DataFrame, measurements: Sequence[str]) -> pd.DataFrame:
+    """Summarise each measurement per recipe and group. The basis is "usable" if all cells are so judged."""
     keys = ["recipe", "group", "basis"]
-    values = cells.melt(keys, list(SHAPE), "measurement").groupby([*keys, "measurement"], sort=False)["value"]
+    judged = (cells["basis"] == "usable").groupby([cells["recipe"], cells["group"]]).transform("all")
+    table = cells.assign(basis=np.where(judged, "usable", "unflagged")).melt(
+        keys, measurements, "measurement"
+    )
+    values = table.dropna().groupby([*keys, "measurement"], sort=False)["value"]
     table = values.agg(cells="size", mean="mean", sd="std", median="median")
     return table.assign(q25=values.quantile(0.25), q75=values.quantile(0.75)).reset_index()
+
+
+def effect_sizes(summary: pd.DataFrame, groups: Sequence[str]) -> pd.DataFrame:
+    """Compare each of `groups` with each earlier one, its reference, in every row of a `shape_summary`."""
+    pairs = pd.DataFrame(itertools.combinations(groups, 2), columns=["reference", "group"], dtype=str)
+    own = summary[["recipe", "measurement", "group", "cells", "mean", "sd"]]
+    other = own.rename(columns={"group": "reference"})
+    table = own.merge(pairs).merge(
+        other, on=["recipe", "measurement", "reference"], suffixes=("", "_reference")
+    )
+    samples = [
+        table[[f"{name}{end}" for name in ("cells", "mean", "sd")]].to_numpy(float).T
+        for end in ("", "_reference")
+    ]
+    for name, estimate in (("difference", welch), ("hedges_g", hedges_g)):
+        table[name], table[f"{name}_low"], table[f"{name}_high"] = estimate(*samples)
+    table.insert(3, "reference", table.pop("reference"))
+    return table.drop(columns=["sd", "sd_reference"])
 
 
 def _sums(table: pd.DataFrame) -> pd.DataFrame:

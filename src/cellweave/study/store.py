@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,16 @@ from cellweave.errors import InputError
 from cellweave.io.results import Folder
 from cellweave.isolation.masks import Mask
 from cellweave.isolation.recipes import RECIPES
-from cellweave.study.database import CENTROID, SHAPE, check_whole, pack, put, transaction, unpack
+from cellweave.study import entries
+from cellweave.study.database import check_whole, transaction
+from cellweave.study.entries import Entry
+from cellweave.study.rows import pack, put, unpack
+from cellweave.study.schema import CENTROID, SHAPE
 
 VIEWS = ("xy", "xz", "yz")
 VERDICTS = ("rejected", "missed", "inaccurate", "usable")
+
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,7 @@ class Verdict:
     recipe: str | None
     verdict: str | None
     note: str = ""
+    """Replaces the stack's note, unless it is empty."""
 
     def check(self) -> None:
         if self.verdict not in (*VERDICTS, None):
@@ -75,7 +82,7 @@ class Study:
         return json.loads(row[0]) if row else default
 
     def set(self, key: str, value: Any) -> None:
-        with transaction(self.folder) as database:
+        with transaction(self.folder, write=True) as database:
             put(database, "meta", {"key": key, "value": json.dumps(value)})
 
     def stacks(self) -> pd.DataFrame:
@@ -97,14 +104,27 @@ class Study:
         )
 
     def results(self) -> pd.DataFrame:
-        """Return a row per stack and recipe: threshold, counts, doubts, times and shape."""
+        """Return a row per stack and recipe: threshold, counts, doubts, times, shape and `stains`."""
         table = self._table(
             'SELECT "group", results.* FROM segmented JOIN results USING (stack) '
             "ORDER BY position, results.rowid"
         )
         table.insert(0, "stack", table.pop("stack"))
-        return table.drop(columns=["mask", "checksum"]).astype(
-            dict.fromkeys(["confidence", *SHAPE, *CENTROID], float)
+        numbers = dict.fromkeys(["confidence", *SHAPE, *CENTROID], float)
+        return table.drop(columns=["mask", "checksum"]).astype(numbers).merge(self.stains(), "left")
+
+    def stains(self) -> pd.DataFrame:
+        """Return the intensities within each mask and, given a nucleus channel, the nucleus's shape."""
+        table = self._table(
+            "SELECT stack, recipe, measured FROM segmented JOIN stains USING (stack) ORDER BY position"
+        )
+        return table.join(pd.DataFrame(list(map(json.loads, table.pop("measured"))), dtype=float))
+
+    def digests(self) -> pd.DataFrame:
+        """Return the digests of the pixels and of the mask, for each stack and recipe."""
+        return self._table(
+            "SELECT stack, recipe, image, mask FROM segmented JOIN results USING (stack) "
+            "ORDER BY position, results.rowid"
         )
 
     def projections(self, stack: str) -> list[np.ndarray]:
@@ -127,9 +147,8 @@ class Study:
         """Yield the outlines of one stack, or of all, that were drawn on its present pixels."""
         with transaction(self.folder) as database:
             rows = database.execute(
-                "SELECT stack, view, rater, inside, polygon FROM segmented "
-                "JOIN outlines USING (stack, image) "
-                "WHERE stack = coalesce(?, stack) ORDER BY position, view, rater",
+                "SELECT stack, view, rater, inside, value FROM counted JOIN listed USING (stack) "
+                "WHERE kind = 'outline' AND stack = coalesce(?, stack) ORDER BY position, view, rater",
                 [stack],
             ).fetchall()
         return (
@@ -137,38 +156,34 @@ class Study:
             for name, view, rater, inside, polygon in rows
         )
 
+    def outlined(self) -> pd.DataFrame:
+        """Return the stack, view and rater of each outline that counts."""
+        return self._table("SELECT stack, view, rater FROM counted WHERE kind = 'outline' ORDER BY number")
+
     def add_outlines(self, outlines: Iterable[Outline]) -> None:
         """Save all of these or none. Each replaces its rater's earlier one of that stack and view."""
-        with transaction(self.folder) as database:
-            rows = [_outline_row(database, outline) for outline in outlines]
-            for row in rows:
-                put(database, "outlines", row)
+        outlines = list(outlines)
+        with transaction(self.folder, write=True) as database:
+            entries.add(database, [outline_entry(database, outline) for outline in outlines])
 
     def remove_outlines(self, rater: str, stack: str | None = None, view: str | None = None) -> int:
-        """Delete a rater's outlines: all, or those of a stack or view. Returns how many."""
-        with transaction(self.folder) as database:
-            return database.execute(
-                "DELETE FROM outlines WHERE rater = ? "
-                "AND stack = coalesce(?, stack) AND view = coalesce(?, view)",
-                [rater, stack, view],
-            ).rowcount
+        """Delete a rater's outlines for good: all, or those of a stack or view. Returns how many."""
+        which = "kind = 'outline' AND rater = ? AND stack = coalesce(?, stack) AND view = coalesce(?, view)"
+        values = [rater, stack, view]
+        with transaction(self.folder, write=True) as database:
+            (count,) = database.execute(f"SELECT count(*) FROM standing WHERE {which}", values).fetchone()
+            database.execute(f"DELETE FROM entries WHERE {which}", values)
+        return count
 
     def verdicts(self) -> pd.DataFrame:
-        """Return the verdict that applies to each stack and recipe; "" if it is not reviewed.
+        """Return the verdict that applies to each stack and recipe ("" if none), and the stack's note.
 
         A stack that is rejected for one recipe is rejected for all, and an empty mask is missed. `given` says
         whether someone entered a verdict on this very stack and recipe.
         """
-        return self._table(
-            """SELECT s.stack, "group", r.recipe, CASE
-                WHEN s.stack IN (SELECT stack FROM verdicts JOIN stacks USING (stack) WHERE about = image)
-                    THEN 'rejected'
-                WHEN voxels = 0 THEN 'missed' ELSE coalesce(verdict, '') END AS verdict,
-                coalesce(note, '') AS note, verdict NOT NULL AS given
-            FROM segmented s JOIN results r USING (stack)
-            LEFT JOIN verdicts v ON v.stack = s.stack AND v.recipe = r.recipe AND about IN (image, mask)
-            ORDER BY position, r.rowid"""
-        ).astype({"given": bool})
+        with transaction(self.folder) as database:
+            rows = list(applied_verdicts(database))
+        return pd.DataFrame(rows, columns=["stack", "group", "recipe", "verdict", "note", "given"])
 
     def add_verdicts(self, verdicts: Iterable[Verdict]) -> None:
         """Save all of these or none. Each replaces the earlier one of its stack and recipe.
@@ -176,35 +191,34 @@ class Study:
         It also lifts an earlier rejection that named no recipe.
         """
         verdicts = list(verdicts)
-        with transaction(self.folder) as database:
-            for item in verdicts:
-                item.check()
-                database.execute(
-                    "DELETE FROM verdicts WHERE stack = ? AND recipe IN ('', ?)",
-                    [item.stack, item.recipe and recipe_name(item.recipe)],
-                )
-            for item in verdicts:
-                recipe = recipe_name(item.recipe) if item.recipe else ""
-                about = _stack_row(database, item.stack)[0]
-                if item.verdict is not None:
-                    about = (
-                        about if item.verdict == "rejected" else _mask_digest(database, item.stack, recipe)
-                    )
-                    put(database, "verdicts", vars(item) | {"recipe": recipe, "about": about})
+        with transaction(self.folder, write=True) as database:
+            new = [entry for verdict in verdicts for entry in verdict_entries(database, verdict)]
+            entries.add(database, [*lifted_rejections(database, new), *new])
 
     def lift_rejection(self, stack: str) -> None:
         """Withdraw a stack's rejection, whichever recipe it was given for."""
-        with transaction(self.folder) as database:
-            database.execute("DELETE FROM verdicts WHERE stack = ? AND verdict = 'rejected'", [stack])
+        with transaction(self.folder, write=True) as database:
+            entries.add(database, [entry.withdrawal() for entry in rejections(database, stack)])
 
-    def outdated(self) -> int:
-        """Return how many outlines and verdicts are about pixels or masks that have changed since."""
-        return len(
-            self._table(
-                """SELECT 1 FROM outlines o JOIN segmented s USING (stack) WHERE o.image != s.image UNION ALL
-                SELECT 1 FROM verdicts JOIN segmented USING (stack) LEFT JOIN results USING (stack, recipe)
-                WHERE about NOT IN (image, coalesce(mask, ''))"""
-            )
+    def left_out(self) -> pd.DataFrame:
+        """Return the outlines, verdicts and notes that are kept but do not count, each with the reason.
+
+        An outline or verdict that has been given anew is not listed.
+        """
+        return self._table(
+            """SELECT e.stack, CASE kind
+                WHEN 'outline' THEN view || ' outline by ' || rater
+                WHEN 'verdict' THEN value || ' for ' || recipe
+                WHEN 'note' THEN 'note: ' || value ELSE kind END AS what, CASE
+                WHEN l.stack IS NULL THEN 'no longer listed'
+                WHEN error NOT NULL THEN 'the file could not be segmented'
+                WHEN e.image = '' THEN 'the image or mask has changed'
+                WHEN e.image = s.image THEN 'the mask has changed' ELSE 'the image has changed' END AS why
+            FROM standing e LEFT JOIN listed l USING (stack) LEFT JOIN stacks s USING (stack)
+            WHERE number NOT IN (SELECT number FROM counted)
+            AND (kind = 'note' OR (e.stack, kind, recipe, rater, view)
+                NOT IN (SELECT stack, kind, recipe, rater, view FROM counted))
+            ORDER BY e.stack, number"""
         )
 
     def _table(self, query: str) -> pd.DataFrame:
@@ -217,6 +231,16 @@ class Study:
             _stack_row(database, stack)
             query = "SELECT data FROM arrays WHERE stack = ? AND name = ?"
             return unpack(database.execute(query, [stack, name]).fetchone()[0])
+
+
+def left_out_notices(study: Study) -> list[str]:
+    """Return a sentence for each reason why outlines, verdicts or notes do not count, with their stacks."""
+    notices = []
+    for why, rows in study.left_out().groupby("why", sort=False):
+        stacks = rows["stack"].unique()
+        more = f" and {len(stacks) - _MOST_NAMED:,} more" if len(stacks) > _MOST_NAMED else ""
+        notices.append(f"Work on {', '.join(stacks[:_MOST_NAMED])}{more} is kept but left out: {why}.")
+    return notices
 
 
 def _stack_row(database: sqlite3.Connection, stack: str) -> tuple[str, int, int, int]:
@@ -233,14 +257,64 @@ def _mask_digest(database: sqlite3.Connection, stack: str, recipe: str) -> str:
     ).fetchone()[0]
 
 
-def _outline_row(database: sqlite3.Connection, outline: Outline) -> dict[str, Any]:
-    image, *sides = _stack_row(database, outline.stack)
-    if outline.view not in VIEWS or not outline.rater.strip():
+def applied_verdicts(
+    database: sqlite3.Connection, stack: str | None = None
+) -> Iterator[tuple[str, str, str, str, str, bool]]:
+    """Yield the rows of `Study.verdicts`, for one stack or for all."""
+    counted = entries.counted(database, stack)
+    said = {(entry.kind, entry.stack, entry.recipe): entry.value for entry in counted}
+    rejected = {entry.stack for entry in counted if entry.kind == "rejection"}
+    for name, group, recipe, voxels in database.execute(
+        'SELECT stack, "group", recipe, voxels FROM segmented JOIN results USING (stack) '
+        "WHERE stack = coalesce(?, stack) ORDER BY position, results.rowid",
+        [stack],
+    ):
+        own = said.get(("verdict", name, recipe), "")
+        verdict = "rejected" if name in rejected else own if voxels else "missed"
+        given = bool(own) or ("rejection", name, recipe) in said
+        yield name, group, recipe, verdict, said.get(("note", name, ""), ""), given
+
+
+def verdict_entries(database: sqlite3.Connection, verdict: Verdict) -> Iterator[Entry]:
+    """Yield the entries for a verdict on the present pixels and mask, and for its note."""
+    verdict.check()
+    stack, recipe = verdict.stack, recipe_name(verdict.recipe) if verdict.recipe else ""
+    image = _stack_row(database, stack)[0]
+    if verdict.verdict == "rejected" or not recipe:
+        yield Entry(stack, image, "rejection", verdict.verdict or "", recipe)
+    else:
+        mask = _mask_digest(database, stack, recipe)
+        yield Entry(stack, image, "verdict", verdict.verdict or "", recipe, mask)
+    if verdict.note:
+        yield Entry(stack, image, "note", verdict.note)
+
+
+def rejections(database: sqlite3.Connection, stack: str) -> list[Entry]:
+    return [entry for entry in entries.counted(database, stack) if entry.kind == "rejection"]
+
+
+def lifted_rejections(database: sqlite3.Connection, new: Iterable[Entry]) -> Iterator[Entry]:
+    """Yield the withdrawals of the rejections that new verdicts replace: of their own recipe, or of none."""
+    for entry in new:
+        if entry.kind == "verdict":
+            for rejection in rejections(database, entry.stack):
+                if rejection.recipe in ("", entry.recipe):
+                    yield rejection.withdrawal(entry.source)
+
+
+def view_shape(database: sqlite3.Connection, stack: str, view: str) -> tuple[int, ...]:
+    """Return the shape of one of a stack's projections."""
+    _, *sides = _stack_row(database, stack)
+    del sides[VIEWS.index(view)]
+    return tuple(sides)
+
+
+def outline_entry(database: sqlite3.Connection, outline: Outline) -> Entry:
+    """Return the entry for an outline on the present pixels."""
+    stack, view, rater = outline.stack, outline.view, outline.rater
+    if view not in VIEWS or not rater.strip():
         raise InputError(f"An outline needs a rater's name, and one of the views {', '.join(VIEWS)}.")
-    del sides[VIEWS.index(outline.view)]
-    if list(outline.inside.shape) != sides:
-        raise InputError(
-            f"The {outline.view} view of {outline.stack} is {sides[0]} × {sides[1]}. Draw on that."
-        )
-    inside = pack([outline.inside.astype(bool)])
-    return vars(outline) | {"image": image, "inside": inside, "polygon": json.dumps(outline.polygon)}
+    if outline.inside.shape != (sides := view_shape(database, stack, view)):
+        raise InputError(f"The {view} view of {stack} is {sides[0]} × {sides[1]}. Draw on that.")
+    image, inside = _stack_row(database, stack)[0], pack([outline.inside.astype(bool)])
+    return Entry(stack, image, "outline", json.dumps(outline.polygon), rater=rater, view=view, inside=inside)

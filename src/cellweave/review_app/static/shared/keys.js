@@ -27,7 +27,8 @@ addEventListener("keydown", (event) => {
   const { target, key } = event;
   if ($("keys").open || event.altKey) return;
   if (target.matches("input:not([type=range], [type=checkbox], [type=color]), textarea, select")) {
-    if (key === "Escape" || (key === "Enter" && !event.shiftKey && !target.matches("select"))) {
+    // While text is composed, as Japanese is, Enter and Esc belong to the input method.
+    if (!event.isComposing && (key === "Escape" || (key === "Enter" && target.matches("input")))) {
       event.preventDefault();
       target.blur();
     }

@@ -1,7 +1,7 @@
 // Requests to the server.
 
-import { $ } from "./elements.js";
 import { Refusal } from "./messages.js";
+import { tracked } from "./status.js";
 
 async function request(path, options) {
   const response = await fetch(`api/${path}`, options).catch(() => {
@@ -37,16 +37,7 @@ export async function getArrays(path, query) {
   return found;
 }
 
-export async function save(path, body) {
-  const show = (text, kind) => Object.assign($("saved"), { textContent: text, className: kind });
-  show("Saving…", "busy");
-  try {
-    const headers = { "Content-Type": "application/json" };
-    const answer = await (await request(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
-    show("Saved", "good");
-    return answer;
-  } catch (error) {
-    show("Not saved", "bad");
-    throw error;
-  }
+export function save(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  return tracked(request(path, { method: "POST", headers, body: JSON.stringify(body) }).then((reply) => reply.json()));
 }

@@ -5,10 +5,15 @@ import { clamp, percentiles } from "../shared/numbers.js";
 import { AMBER, blend, prepare, setScaleBar } from "../shared/painting.js";
 import { onPointer } from "../shared/pointer.js";
 
-const GRIP = 8; // how near, in screen pixels, a click must be to take a point
+// In screen pixels.
+const GRIP = 8, // how near a click must be to take a point
+  SLIP = 25, // a stroke that stays this near to its start was meant as a click
+  LEAST_AREA = 400; // of a trace that closes by itself
+const DOUBLE_CLICK_MS = 500;
 
 export class Drawing {
   points = [];
+  borders = [];
   closed = false;
   enabled = false;
 
@@ -19,19 +24,17 @@ export class Drawing {
       down: (place, event) => {
         this.held = this.near(place);
         this.panning = event.button > 0 || !this.enabled || (this.closed && this.held < 0);
-        this.tracing = !this.points.length;
+        this.stroke = { start: place, first: this.points.length, reach: 0 };
       },
       drag: (place, shift) => this.drag(place, shift),
-      up: () => !this.panning && (this.closed || this.tracing) && this.close(),
-      click: (place) => {
-        if (this.near(place) < 0) this.add(this.toImage(place));
-        else if (this.near(place) === 0 && !this.closed) this.close();
-      },
+      up: () => this.endStroke(),
+      click: (place) => this.click(place),
       hover: (place) => {
         this.pen = place && this.picture && this.toImage(place);
         this.draw();
       },
     });
+    this.canvas.addEventListener("lostpointercapture", () => (this.stroke = null));
     this.canvas.ondblclick = () => !this.closed && this.close();
     this.canvas.oncontextmenu = (event) => event.preventDefault();
     this.canvas.addEventListener(
@@ -47,16 +50,21 @@ export class Drawing {
   }
 
   /** `spacing` is a pixel's width and height in µm. */
-  show(values, spacing, points) {
+  show(values, spacing) {
     Object.assign(this, { values, spacing, sides: [values.shape[1], values.shape[0]], pen: null });
-    this.set(points);
+    this.stroke = null;
     this.fit();
     this.develop();
   }
 
-  set(points) {
-    this.points = structuredClone(points ?? []);
-    this.closed = this.points.length > 0;
+  /** Whether a new picture or outline would now take away something that the user has begun. */
+  get busy() {
+    return !!this.stroke || (!this.closed && this.points.length > 0);
+  }
+
+  /** `borders` are those of an outline from a file, which has no points to move. */
+  set({ points = [], closed = points.length > 0, borders = [] } = {}) {
+    Object.assign(this, { points: structuredClone(points), closed, borders });
     this.update();
   }
 
@@ -96,13 +104,35 @@ export class Drawing {
     );
   }
 
-  near([x, y], points = this.points, reach = GRIP) {
-    const distances = points.map((point) => this.toScreen(point)).map(([u, v]) => Math.hypot(u - x, v - y));
+  near(place, points = this.points, reach = GRIP) {
+    const distances = points.map((point) => distance(this.toScreen(point), place));
     const least = Math.min(...distances);
     return least < reach ? distances.indexOf(least) : -1;
   }
 
+  click(place) {
+    // The second half of a double click must not start an outline on the view that the first half brought up.
+    const [before, time] = this.clicked ?? [];
+    this.clicked = [place, performance.now()];
+    if (before && distance(before, place) < GRIP && performance.now() - time < DOUBLE_CLICK_MS) return;
+    if (this.near(place) < 0) this.add(this.toImage(place));
+    else if (this.near(place) === 0 && !this.closed) this.close();
+  }
+
+  endStroke() {
+    if (this.panning || !this.stroke) return;
+    const { start, first, reach } = this.stroke;
+    if (this.closed) return this.close();
+    if (this.held < 0 && reach < SLIP) {
+      this.points.length = first;
+      this.click(start);
+    } else if (!first && isLoop(this.points.map((point) => this.toScreen(point)))) return this.close();
+    this.update();
+  }
+
   drag(place, shift) {
+    if (!this.stroke) return; // it began on another picture
+    this.stroke.reach = Math.max(this.stroke.reach, distance(place, this.stroke.start));
     if (this.panning) this.corner = this.corner.map((at, n) => at + shift[n]);
     else if (this.held >= 0) this.points[this.held] = this.toImage(place);
     else if (this.near(place, this.points.slice(-1), 5) < 0) {
@@ -157,6 +187,13 @@ export class Drawing {
       lineWidth: 1.5,
       lineJoin: "round",
     });
+    context.setLineDash([5, 4]);
+    for (const ring of this.borders) {
+      context.beginPath();
+      for (const point of ring) context.lineTo(...this.toScreen(point));
+      context.stroke();
+    }
+    context.setLineDash([]);
     const path = new Path2D();
     for (const place of pen ? [...places, pen] : places) path.lineTo(...place);
     if (this.closed) {
@@ -171,4 +208,13 @@ export class Drawing {
     });
     if (pen) context.strokeRect(pen[0] - 3, pen[1] - 3, 6, 6);
   }
+}
+
+const distance = ([x, y], [u, v]) => Math.hypot(x - u, y - v);
+
+/** Says whether a trace went around something, and came most of the way back. */
+function isLoop(places) {
+  const area = places.reduce((sum, [x, y], n) => sum + x * places.at(n - 1)[1] - y * places.at(n - 1)[0], 0) / 2;
+  const reach = Math.max(...places.map((place) => distance(place, places[0])));
+  return Math.abs(area) > LEAST_AREA && distance(places[0], places.at(-1)) < 0.4 * reach;
 }

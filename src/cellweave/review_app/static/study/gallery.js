@@ -1,18 +1,22 @@
 // A group's cells side by side in 3D, at one scale.
 
 import { $, el, facts, fill, hint, option } from "../shared/elements.js";
-import { clamp, number, words } from "../shared/numbers.js";
+import { toast } from "../shared/messages.js";
+import { number, words } from "../shared/numbers.js";
 import { AMBER } from "../shared/painting.js";
-import { getArrays } from "../shared/requests.js";
+import { get, getArrays } from "../shared/requests.js";
 import { loadPlotly, Scene, unpackMeshes } from "../shared/scene.js";
 import { inTurn, latest } from "../shared/turns.js";
-import { dot, reveal, stackLine, VERDICTS, verdictKeys } from "./judging.js";
+import { Sight, VERDICTS, verdictButtons, verdictKeys } from "./judging.js";
+import { dot, fillList, neighbour } from "./lists.js";
+import { showHistory } from "./state.js";
 
 const SPHERE_UM = 10,
   NO_CELL = 2 ** 32 - 1,
   AT_ONCE = 50;
 const FIRST_TRIANGLES = 40e3,
   MOST_TRIANGLES = 400e3;
+const CHOOSE = "Choose a cell first.";
 const GREY = [125, 135, 152],
   TONES = [
     [79, 201, 138],
@@ -34,47 +38,26 @@ const RAMP = Array.from({ length: 31 }, (_, n) => {
 export class Gallery {
   chosen = null;
   resets = 0;
+  sight = new Sight($("gallery"));
 
-  constructor(about, judging) {
-    Object.assign(this, { about, judging });
-    const by = [...about.measurements, "confidence", "threshold", "verdict"].map((name) => [name, words(name)]);
-    const lists = {
-      group: [...new Set(about.stacks.map((row) => row.group))].map((name) => [name]),
-      recipe: about.recipes.map((name) => [name]),
-      sort: by,
-      colour: by,
-    };
-    for (const [id, choices] of Object.entries(lists)) {
-      fill(
-        $(id),
-        choices.map((choice) => option(...choice)),
-      );
-      $(id).onchange = choices === by ? () => this.render() : () => this.load();
-    }
-    $("colour").value = "sphericity";
+  constructor(study, notes) {
+    Object.assign(this, { study, notes });
+    for (const id of ["group", "recipe"]) $(id).onchange = () => this.load();
+    for (const id of ["sort", "colour"]) $(id).onchange = () => this.render();
     this.scene = new Scene($("gallery"), {
-      hover: (at) => ($("gallery-hover").textContent = about.stacks[at]?.stack ?? ""),
-      pick: (at) => at !== NO_CELL && this.choose(at),
+      hover: (at) => ($("gallery-hover").textContent = study.about.stacks[at]?.stack ?? ""),
+      pick: inTurn((at) => at !== NO_CELL && this.choose(study.about.stacks[at])),
     });
     this.draw = latest(() => this.drawScene());
-    this.judge = inTurn(async (verdict) => {
-      if (this.chosen == null) return;
-      await judging.give(about.stacks[this.chosen].stack, $("recipe").value, verdict);
-      this.render();
-    });
-    const move = (step) =>
-      inTurn(() => {
-        const { cells } = this,
-          at = cells.findIndex((cell) => cell.at === this.chosen);
-        this.choose(cells[clamp(at + step, 0, cells.length - 1)].at);
-      });
+    const move = (step) => inTurn(() => this.choose(neighbour(this.cells, this.chosen, step) ?? this.chosen));
     $("reset").onclick = () => {
       this.resets++;
       this.draw();
     };
     this.keys = [
       ["previous, next cell", { "←": move(-1), "→": move(1), "↑": move(-1), "↓": move(1) }, true],
-      ...verdictKeys(this.judge, $("member")),
+      ...verdictKeys((verdict) => this.judge(verdict)),
+      ["note", { N: () => (this.chosen ? notes.edit(this.chosen) : toast(CHOOSE, "warn")) }, true],
       ["reset the view", { 0: $("reset").onclick }, true],
     ];
   }
@@ -83,17 +66,35 @@ export class Gallery {
   get cells() {
     const name = $("sort").value;
     const value = (cell) => (name === "verdict" ? Object.keys(VERDICTS).indexOf(cell.verdict) : (cell[name] ?? -1e30));
-    return this.about.stacks
+    return this.study.about.stacks
       .flatMap((row, at) =>
-        row.group === $("group").value ? [{ ...row, ...this.judging.of(row.stack, $("recipe").value), at }] : [],
+        row.group === $("group").value ? [{ ...row, ...this.study.of(row.stack, $("recipe").value), at }] : [],
       )
       .sort((a, b) => value(b) - value(a));
   }
 
-  open(recipes) {
-    if (this.meshes) return this.render();
-    $("recipe").value = recipes[0];
+  async open() {
+    const { about } = this.study;
+    if (about === this.about) return this.drawn ? this.choose(this.chosen) : this.load();
+    const by = [...about.measurements, "confidence", "threshold", "verdict"].map((name) => [name, words(name)]);
+    for (const [id, choices, first] of [
+      ["group", [...new Set(about.stacks.map((row) => row.group))].map((name) => [name])],
+      ["recipe", about.recipes.map((name) => [name]), (await get("recipes"))[0]],
+      ["sort", by],
+      ["colour", by, "sphericity"],
+    ]) {
+      const wanted = $(id).value || first;
+      fill(
+        $(id),
+        choices.map((choice) => Object.assign(option(...choice), { selected: choice[0] === wanted })),
+      );
+    }
+    this.about = about;
     this.load();
+  }
+
+  leave() {
+    this.sight.lose();
   }
 
   /** Fetches coarse meshes, and then ever finer ones, for as long as the screen can take them. */
@@ -107,26 +108,48 @@ export class Gallery {
     const sideFor = (triangles) => Math.max(finest, Math.sqrt((2.5 * surface) / triangles));
     const sides = [Math.max(sideFor(FIRST_TRIANGLES), 4 * finest), sideFor(MOST_TRIANGLES)];
     sides.splice(1, 0, Math.sqrt(sides[0] * sides[1]));
-    this.chosen = null;
+    this.drawn = false;
+    this.sight.lose();
+    this.chosen = cells.find((cell) => cell.stack === this.study.find(this.chosen ?? {})?.stack) ?? null;
     loadPlotly();
     this.render(false);
     for (const [level, side] of sides.entries()) {
       $("gallery-note").textContent = level ? "Adding detail…" : "Drawing…";
       for (let start = 0; start < cells.length; start += AT_ONCE) {
         const number = cells.slice(start, start + AT_ONCE).map((cell) => cell.at);
-        for (const mesh of unpackMeshes(await getArrays("meshes", { recipe, number, side })))
-          meshes.set(mesh.label, mesh);
+        const found = await getArrays("meshes", { recipe, number, side });
         if (meshes !== this.meshes) return;
+        if (found.revision !== this.about.revision) return inTurn(() => this.study.follow())();
+        for (const mesh of unpackMeshes(found)) meshes.set(mesh.label, mesh);
       }
       await this.draw();
+      if (meshes !== this.meshes) return;
+      this.drawn = true;
+      if (!level && this.chosen) this.sight.gain(this.chosen);
       Object.assign($("gallery").dataset, { level, cells: meshes.size });
     }
     $("gallery-note").textContent = "";
   }
 
-  choose(at) {
-    this.chosen = at;
+  choose(cell) {
+    if (this.drawn && cell && cell.stack !== this.sight.seen?.stack.stack) this.sight.gain(cell);
+    this.chosen = cell;
     this.render();
+  }
+
+  judge(verdict) {
+    if (!this.chosen) return toast(CHOOSE, "warn");
+    this.sight.act(async (stack) => {
+      await this.study.judge(stack, [$("recipe").value], verdict);
+      this.render();
+    });
+  }
+
+  async step(op) {
+    const { change, answer } = (await this.study.step(op, this.study.history)) ?? {};
+    if (!change) return;
+    this.study.take(answer);
+    this.choose(this.cells.find((cell) => cell.stack === change.stack) ?? this.chosen);
   }
 
   /** Returns the palette, and the function that gives a cell's place in it. */
@@ -166,23 +189,17 @@ export class Gallery {
   render(draw = true) {
     const { cells } = this,
       name = $("sort").value,
-      cell = cells.find(({ at }) => at === this.chosen);
+      cell = cells.find(({ stack }) => stack === this.chosen?.stack);
     const empty = cells.filter((row) => !row.voxels).length;
     $("gallery-name").textContent =
       `${$("group").value} · ${number(cells.length - empty)} cell${cells.length - empty === 1 ? "" : "s"}${empty ? `, ${empty} empty` : ""}`;
-    fill(
+    fillList(
       $("members"),
-      cells.map((row) =>
-        stackLine(
-          row.stack,
-          row === cell,
-          () => this.choose(row.at),
-          name !== "verdict" && hint(number(row[name])),
-          dot(row.verdict),
-        ),
-      ),
+      cells,
+      cell,
+      inTurn((row) => this.choose(row)),
+      (row) => [name !== "verdict" && hint(number(row[name])), dot(row.verdict)],
     );
-    reveal($("members"));
     const shown = new Set(["volume_um3", "sphericity", "elongation", "flatness", name, $("colour").value]);
     shown.delete("verdict");
     fill(
@@ -191,7 +208,7 @@ export class Gallery {
         ? [
             el("h2", {}, cell.stack),
             facts([...shown].map((key) => [words(key), number(cell[key])])),
-            this.judging.controls(cell.stack, cell.recipe, this.judge),
+            verdictButtons(cell, (verdict) => this.judge(verdict)),
           ]
         : [
             el("h2", {}, "No cell chosen"),
@@ -200,6 +217,8 @@ export class Gallery {
             ),
           ],
     );
+    this.notes.show(cell);
+    showHistory(this.study.history);
     [this.palette, this.colourOf] = this.colours(cells);
     clearTimeout(this.timer);
     if (draw) this.timer = setTimeout(this.draw, 200);
@@ -218,11 +237,11 @@ export class Gallery {
       offset: places[n],
       colour: this.colourOf(cell),
     }));
-    const at = cells.findIndex((cell) => cell.at === this.chosen),
+    const at = cells.findIndex((cell) => cell.stack === this.chosen?.stack),
       palette = [...this.palette, [230, 234, 241], AMBER];
     meshes.push({ ...sphere(SPHERE_UM / 2), label: NO_CELL, offset: origin, colour: palette.length - 2 });
     if (at >= 0)
-      meshes.push({ ...frame(sizes[at + 1]), label: this.chosen, offset: places[at], colour: palette.length - 1 });
+      meshes.push({ ...frame(sizes[at + 1]), label: cells[at].at, offset: places[at], colour: palette.length - 1 });
     const notes = [{ at: [origin[0], origin[1] + SPHERE_UM / 2], text: `${SPHERE_UM} µm` }];
     const view = JSON.stringify([$("group").value, $("recipe").value, $("sort").value, cells.length, this.resets]);
     return box.clientWidth && this.scene.draw([{ meshes, palette }], view, { room: 1.1, notes });

@@ -4,35 +4,52 @@ import { $ } from "../shared/elements.js";
 import { setUp, showTab } from "../shared/frame.js";
 import { setKeys } from "../shared/keys.js";
 import { number } from "../shared/numbers.js";
-import { get } from "../shared/requests.js";
 import { inTurn } from "../shared/turns.js";
 import { Gallery } from "./gallery.js";
-import { Judging } from "./judging.js";
-import { Mosaics } from "./mosaics.js";
+import { Notes } from "./notes.js";
 import { Outlines } from "./outlines.js";
+import { Study } from "./state.js";
+import { Verdicts } from "./verdicts.js";
 
-const about = await get("about");
-const judging = new Judging(about, () => current.render());
-const outlines = new Outlines(about);
-const tabs = { outlines, verdicts: new Mosaics(about, judging), gallery: new Gallery(about, judging) };
 let current;
+const study = new Study(async () => {
+  const { stacks } = study.about;
+  const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+  const groups = new Set(stacks.map((row) => row.group)).size;
+  $("counts").textContent = `${counted(stacks.length, "stack")} · ${counted(groups, "group")}`;
+  await current.open();
+});
+await study.load();
+const notes = new Notes(study);
+const tabs = {
+  outlines: new Outlines(study),
+  verdicts: new Verdicts(study, notes),
+  gallery: new Gallery(study, notes),
+};
+const [undo, redo] = ["undo", "redo"].map((op) => inTurn(() => current.step(op)));
 
 const open = inTurn(async (name) => {
-  // Verdicts start with the recipes that the outlines have shown to be best.
-  if (name === "outlines") outlines.evaluate();
-  else await Promise.all([judging.load(), outlines.evaluation || outlines.evaluate()]);
+  current?.leave?.();
+  current = tabs[name];
+  notes.show(null);
   showTab(name);
   history.replaceState(null, "", `#${name}`);
-  current = tabs[name];
   setKeys([
     ...current.keys,
+    ["undo", { Z: undo }, true],
+    ["redo", { Y: redo, "Shift+Z": redo }],
+    ["search", { "/": () => $("search").select() }],
     ["outlines, verdicts, gallery", { O: () => open("outlines"), V: () => open("verdicts"), G: () => open("gallery") }],
   ]);
-  await current.open(outlines.evaluation?.recipes);
+  await study.refresh();
 });
 
-setUp(about.title, open);
-const groups = new Set(about.stacks.map((row) => row.group)).size;
-const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-$("counts").textContent = `${counted(about.stacks.length, "stack")} · ${counted(groups, "group")}`;
+setUp(study.about.title, open);
+$("undo").onclick = undo;
+$("redo").onclick = redo;
+$("search").oninput = inTurn(() => current.render());
+addEventListener(
+  "focus",
+  inTurn(() => study.follow()),
+);
 open(Object.keys(tabs).find((name) => location.hash === `#${name}`) ?? "outlines");
