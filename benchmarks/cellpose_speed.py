@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import cellweave
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.quality.reference import accuracy
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.specimen import simulate

@@ -20,7 +20,7 @@ import running
 from playwright.sync_api import sync_playwright
 
 import cellweave
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.single_cell import KINDS, VOXEL_SIZE, single_cell
 from cellweave.simulate.specimen import simulate

@@ -12,8 +12,8 @@ import trimesh
 import zmesh
 
 from cellweave.io.images import read_labels
-from cellweave.measurement.meshes import mesh_objects
-from cellweave.measurement.simplify import simplify
+from cellweave.surfaces.meshes import mesh_objects
+from cellweave.surfaces.simplify import simplify
 
 
 def timed(work):

@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose
 
 from cellweave.labels.counts import renumber
 from cellweave.labels.interior import interior
-from cellweave.quality.metrics import Evaluator
-from cellweave.quality.published import published_models
+from cellweave.quality.published.metrics import Evaluator
+from cellweave.quality.published.score import published_models
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.specimen import simulate
 from cellweave.simulate.stains import Stains
@@ -52,7 +52,9 @@ def main():
         masks = np.stack([cells, nuclei, cells - nuclei]).astype(np.int32)
         theirs = CSE3D(image, masks, "3Dv1.6", voxel_size=VOXEL_VOLUME, areasizes=AREAS)
     seconds = time.perf_counter() - start
-    keys = json.loads(resources.files("cellweave.quality").joinpath("published-models.json").read_bytes())
+    keys = json.loads(
+        resources.files("cellweave.quality.published").joinpath("published-models.json").read_bytes()
+    )
     expected = [theirs[group][key] for group, key in keys["upstream_keys"].values()]
     assert_allclose(list(ours.metrics.values()), expected, rtol=1e-9)
     print(

@@ -14,8 +14,8 @@ import cellweave
 from cellweave.io.images import read_labels
 from cellweave.labels.counts import relabel, renumber, sizes
 from cellweave.labels.depth import typical_width
+from cellweave.quality.estimate.score import quality
 from cellweave.quality.reference import accuracy
-from cellweave.quality.score import quality
 from cellweave.resample import nearest
 from cellweave.simulate import faults
 

@@ -19,8 +19,8 @@ from scipy.spatial import KDTree
 from skimage.segmentation import find_boundaries
 
 import cellweave
-from cellweave.io.tiff import write_ome_tiff
-from cellweave.pipeline.finish import Found, finish
+from cellweave.io.export.ome_tiff import write_ome_tiff
+from cellweave.pipeline.build_result import Found, finish
 from cellweave.simulate.single_cell import KINDS, VOXEL_SIZE, single_cell
 
 # Notes, in the frame after a data attribute changes, the ms since the last key or the load.

@@ -17,7 +17,7 @@ import cellweave
 from cellweave.labels.pairs import overlaps
 from cellweave.models.finding import view_masks
 from cellweave.models.model import load_model
-from cellweave.pipeline.roles import read_scene
+from cellweave.pipeline.channels import read_scene
 from cellweave.quality.reference import accuracy
 from cellweave.resample import nearest, resample
 

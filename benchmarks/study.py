@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from running import command
 
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.simulate.single_cell import FAULTS, KINDS, VOXEL_SIZE, single_cell
 from cellweave.study import Study
 

@@ -19,16 +19,16 @@ from pylibCZIrw import czi
 from roifile import ImagejRoi
 
 import cellweave
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.io.export.ome_zarr import write_image
 from cellweave.io.images import open_labels, read_labels
-from cellweave.io.score_models import read_score_model, write_score_model
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.store.score_models import read_score_model, write_score_model
 from cellweave.lazy import Lazy
 from cellweave.models.model import load_model
-from cellweave.pipeline import editing
-from cellweave.pipeline.finish import Found, finish
-from cellweave.pipeline.reviewed import Reviewed
+from cellweave.pipeline.build_result import Found, finish
 from cellweave.progress import watch_progress
+from cellweave.review_app.session import editing
+from cellweave.review_app.session.result import Reviewed
 from cellweave.stack import Stack
 
 SIZE, NAMES = (1.0, 0.5, 0.5), ["DAPI", "wall"]

@@ -13,7 +13,7 @@ from libraries import LOOSE
 from scipy import ndimage
 
 import cellweave
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.models.adapters.remote import load_remote
 from cellweave.models.running import run_views
 from cellweave.models.scene import Scene

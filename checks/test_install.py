@@ -25,8 +25,8 @@ NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 
 # These lean most on other libraries.
 TESTS = [
     "tests/io",
-    "tests/pipeline/test_export.py",
-    "tests/pipeline/test_many.py",
+    "tests/api/test_export.py",
+    "tests/parallel/test_pool.py",
     "tests/review_app/test_requests.py",
     "tests/test_docs.py",
 ]

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import cellweave
 from cellweave.cli import app
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.single_cell import VOXEL_SIZE, single_cell
 from cellweave.simulate.specimen import simulate

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from cellweave import InputError, lazy, open_image
 from cellweave.lazy import Lazy, planes, tiles
-from cellweave.memory import parse_memory
+from cellweave.parallel.memory import parse_memory
 
 ARRAY = np.arange(2 * 5 * 6 * 7).reshape(2, 5, 6, 7)
 ends = st.none() | st.integers(-8, 8)

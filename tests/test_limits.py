@@ -5,8 +5,8 @@ import pytest
 
 from cellweave import open_image
 from cellweave.cgroups import core_limits, memory_limits
-from cellweave.memory import BASE
-from cellweave.pipeline.resources import MOST_THREADS, Resources
+from cellweave.parallel.budget import MOST_THREADS, Resources
+from cellweave.parallel.memory import BASE
 from cellweave.threads import limit_threads, thread_count
 
 VERSION_2 = {

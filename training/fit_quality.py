@@ -1,6 +1,6 @@
 """Refit the judges of `quality`.
 
-    python training/fit_quality.py DATA_FOLDER src/cellweave/quality/judges.npz
+    python training/fit_quality.py DATA_FOLDER src/cellweave/quality/estimate/judges.npz
 
 DATA_FOLDER is the one that train.py takes. No file named test_* is opened. The built-in model
 supplies some of the mistakes to learn from, but never a right answer.

@@ -16,7 +16,7 @@ from cellweave.labels.pieces import split_pieces
 from cellweave.models.contrast import normalise
 from cellweave.models.finding import find, view_masks
 from cellweave.models.scene import Scene
-from cellweave.quality import rays
+from cellweave.quality.estimate import rays
 from cellweave.quality.reference import best_ious
 from cellweave.resample import nearest, resample
 from cellweave.simulate import faults

@@ -8,10 +8,10 @@ import tifffile
 
 import cellweave
 from cellweave import InputError, open_image
-from cellweave.io.checksums import fingerprint
-from cellweave.io.provenance import open_input
-from cellweave.io.tiff import write_ome_tiff
-from cellweave.pipeline.reviewed import Reviewed
+from cellweave.io.export.ome_tiff import write_ome_tiff
+from cellweave.io.store.checksums import fingerprint
+from cellweave.io.store.provenance import open_input
+from cellweave.review_app.session.result import Reviewed
 
 GUID = "{s}{t}{c}{z}A1B2-C3D4-4E5F-8A9B-0C1D2E3F4A5B"
 STAINS = {"stain": ("DAPI", "GFP"), "laser": ("405", "488"), "marker": ("DAPI", "Sox2"), "row": "BC"}

@@ -12,7 +12,7 @@ import zarr
 from PIL import Image
 
 from cellweave import InputError, info, open_image
-from cellweave.io.formats import Contents, is_image, list_contents
+from cellweave.io.readers.formats import Contents, is_image, list_contents
 
 
 def pixels(stack):

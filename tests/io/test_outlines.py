@@ -10,7 +10,7 @@ from roifile import ROI_TYPE, ImagejRoi, roiwrite
 from skimage.measure import points_in_poly
 
 from cellweave import InputError
-from cellweave.io.outlines import fill_polygons, read_drawings
+from cellweave.io.sheets.outlines import fill_polygons, read_drawings
 
 SHAPE, CORNERS = (12, 20), [[3, 2], [9, 2], [9, 7], [3, 7]]
 INSIDE = np.pad(np.ones((5, 6), bool), ((2, 5), (3, 11)))

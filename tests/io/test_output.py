@@ -12,10 +12,10 @@ import pytest
 
 import cellweave
 from cellweave import InputError
-from cellweave.io.output import whole_folder, write_record
-from cellweave.io.records import unsealed
-from cellweave.io.tiff import write_ome_tiff
-from cellweave.pipeline.reviewed import Reviewed
+from cellweave.io.export.ome_tiff import write_ome_tiff
+from cellweave.io.store.output import whole_folder, write_record
+from cellweave.io.store.records import unsealed
+from cellweave.review_app.session.result import Reviewed
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
 COMMANDS = {
@@ -125,7 +125,7 @@ def test_review_keeps_a_report_that_was_changed():
 
 KILLED = """
 import os, pathlib
-from cellweave.io.output import whole_folder
+from cellweave.io.store.output import whole_folder
 rename = pathlib.Path.rename
 pathlib.Path.rename = lambda path, to: os._exit(9) if path.name == "new" else rename(path, to)
 with whole_folder(pathlib.Path("out"), "run.json", True) as folder:

@@ -2,8 +2,8 @@ import openpyxl
 import pytest
 
 from cellweave import InputError
-from cellweave.io.listing import find_samples
-from cellweave.io.samples import Names, file_name
+from cellweave.io.samples.listing import find_samples
+from cellweave.io.samples.sample import Names, file_name
 
 CLEAN = "file,group,voxel_z,voxel_xy,nucleus\nSC/a.tif,Gél,0.71,0.24,1\nNF/a.ome.tif,NF+OS,2,0.5,DAPI\n"
 GERMAN = CLEAN.replace(",", ";").replace("0.", "0,")

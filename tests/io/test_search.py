@@ -11,8 +11,8 @@ import tifffile
 
 import cellweave
 from cellweave import InputError
-from cellweave.io.listing import find_samples
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.export.ome_tiff import write_ome_tiff
+from cellweave.io.samples.listing import find_samples
 
 ISOLATE = {"command": "isolate", "workers": 1}
 EMBRYOS = [f"exp/{condition}/day1/emb{n}.ome.tif" for condition in ("control", "drug") for n in (1, 2, 3)]

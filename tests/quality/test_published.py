@@ -10,10 +10,10 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import silhouette_score
 
 from cellweave import InputError
-from cellweave.quality.clusters import k_means, partitions, silhouettes
-from cellweave.quality.foreground import _dilate, seed_from_all, seed_from_stains
-from cellweave.quality.metrics import Evaluator, pair_up
-from cellweave.quality.published import FAILURE, as_row, fit_model, published_models
+from cellweave.quality.published.clusters import k_means, partitions, silhouettes
+from cellweave.quality.published.foreground import _dilate, seed_from_all, seed_from_stains
+from cellweave.quality.published.metrics import Evaluator, pair_up
+from cellweave.quality.published.score import FAILURE, as_row, fit_model, published_models
 
 EXPECTED = [
     *(0.01356337, 0.14989547, 0.99193227, 0.94807533, 0.68271175, 702.550263, 0.83399306, 0.32593430),

@@ -3,9 +3,9 @@ import pytest
 from scipy.stats import spearmanr
 
 from cellweave.labels.counts import renumber, sizes
+from cellweave.quality.estimate.roles import guess_roles
+from cellweave.quality.estimate.score import quality
 from cellweave.quality.reference import accuracy
-from cellweave.quality.roles import guess_roles
-from cellweave.quality.score import quality
 from cellweave.simulate import faults
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.specimen import simulate

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from cellweave import open_image
-from cellweave.pipeline.finish import Found, finish
+from cellweave.pipeline.build_result import Found, finish
 from cellweave.report import charts
 from cellweave.report.page import Section
 

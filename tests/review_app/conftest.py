@@ -9,8 +9,8 @@ from scipy import ndimage
 from skimage.segmentation import find_boundaries
 
 import cellweave
-from cellweave.io.tiff import write_ome_tiff
-from cellweave.pipeline.finish import Found, finish
+from cellweave.io.export.ome_tiff import write_ome_tiff
+from cellweave.pipeline.build_result import Found, finish
 from cellweave.review_app.server import serving
 
 MARKUP = "<img src=x onerror=alert(1)>"

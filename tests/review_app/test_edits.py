@@ -10,11 +10,11 @@ import pytest
 import tifffile
 
 import cellweave
-from cellweave.io.checksums import fingerprint
-from cellweave.io.records import sealed
+from cellweave.io.store.checksums import fingerprint
+from cellweave.io.store.records import sealed
 from cellweave.lazy import Lazy
 from cellweave.measurement.table import measure_labels
-from cellweave.pipeline.finish import Found, finish
+from cellweave.pipeline.build_result import Found, finish
 from cellweave.review_app.server import serving
 
 HALVES = [[7, 10, 50], [7, 10, 70]]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cellweave
-from cellweave.io.bricks import Bricks
+from cellweave.io.tile_cache import Bricks
 
 
 def arrays(response):

@@ -16,10 +16,10 @@ import pytest
 
 import cellweave
 from cellweave import InputError
-from cellweave.io.batches import BatchFolder
-from cellweave.io.records import sealed
-from cellweave.io.results import read_history
-from cellweave.io.score_models import read_score_model
+from cellweave.io.store.batches import BatchFolder
+from cellweave.io.store.records import sealed
+from cellweave.io.store.results import read_history
+from cellweave.io.store.score_models import read_score_model
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from roifile import ImagejRoi
 
 import cellweave
 from cellweave import InputError
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.study import Study, evaluate, report, run
 from cellweave.study.store import Verdict
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from cellweave.errors import InputError, reading
-from cellweave.io.frames import Position, gather
-from cellweave.io.headers import Scene, SeveralScenes, choose_scene
 from cellweave.io.naming.file_sets import FileSet, natural_key, readable
 from cellweave.io.naming.inference import infer_images
 from cellweave.io.naming.patterns import LEGEND, match_pattern
 from cellweave.io.naming.vocabulary import THUMBNAIL, are_stains
+from cellweave.io.readers.frames import Position, gather
+from cellweave.io.readers.headers import Scene, SeveralScenes, choose_scene
 from cellweave.stack import Region, Source
 
 OpenFile = Callable[[Path, Scene], Source]

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from cellweave.errors import InputError
-from cellweave.io.arrays import open_array
 from cellweave.io.axes import resolve_axes
-from cellweave.io.formats import open_path
-from cellweave.io.headers import Scene, check_size
+from cellweave.io.readers.arrays import open_array
+from cellweave.io.readers.formats import open_path
+from cellweave.io.readers.headers import Scene, check_size
 from cellweave.io.units import parse_voxel_size
 from cellweave.labels.dtypes import label_dtype
 from cellweave.lazy import Lazy

@@ -11,12 +11,12 @@ import numpy as np
 import tifffile
 
 from cellweave.errors import InputError
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.io.folders import open_folder
-from cellweave.io.formats import image_files, is_zarr, open_path
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_labels
-from cellweave.io.records import read_record
-from cellweave.io.results import Writers, read_run, stored_file
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.readers.formats import image_files, is_zarr, open_path
+from cellweave.io.store.records import read_record
+from cellweave.io.store.results import Writers, read_run, stored_file
 from cellweave.models.layout import KINDS
 from cellweave.models.slicing import VIEWS, Slicing
 from cellweave.stack import Region, Source, Stack, VoxelSize

@@ -17,7 +17,7 @@ from cellweave.models.scale import choose_scales
 from cellweave.models.scene import Scene
 from cellweave.objects import Objects
 from cellweave.progress import Advance
-from cellweave.quality.score import quality
+from cellweave.quality.estimate.score import quality
 
 ROUNDS = 2
 STEPS = 400

@@ -1,1 +1,1 @@
-"""Sizes, shapes, intensities, contacts and surfaces of labelled objects."""
+"""Sizes, shapes, intensities and contacts of labelled objects."""

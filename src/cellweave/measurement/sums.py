@@ -11,8 +11,8 @@ import numpy as np
 
 from cellweave.labels.counts import DENSE_UP_TO, empty_boxes, grow_box
 from cellweave.labels.dtypes import label_dtype
+from cellweave.labels.marching_cubes import add_surface, case_areas
 from cellweave.labels.pairs import add_up_pairs, slab_contacts
-from cellweave.measurement.cubes import add_surface, case_areas
 from cellweave.threads import in_threads
 
 ReadPlanes = Callable[[slice], np.ndarray]

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cellweave.labels.counts import empty_boxes, renumber
+from cellweave.labels.marching_cubes import add_surface, case_areas
 from cellweave.labels.pairs import add_up_pairs, overlaps
 from cellweave.lazy import Lazy
-from cellweave.measurement.cubes import add_surface, case_areas
 from cellweave.measurement.sums import Sums, add_up
 from cellweave.stack import Region
 

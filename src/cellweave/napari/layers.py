@@ -10,8 +10,8 @@ import numpy as np
 from napari.utils.notifications import show_warning
 
 import cellweave
-from cellweave.io.provenance import open_input
-from cellweave.io.results import is_result
+from cellweave.io.store.provenance import open_input
+from cellweave.io.store.results import is_result
 from cellweave.lazy import CHUNK, Lazy
 
 LayerData = tuple[Any, dict[str, Any], str]

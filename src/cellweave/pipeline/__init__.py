@@ -1,1 +1,1 @@
-"""The steps in order: from files and arrays, through the science, to results."""
+"""The steps that commands share: inputs, methods, pairing, scoring and building a result."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from cellweave.quality.score import Quality
+from cellweave.quality.estimate.score import Quality
 from cellweave.report import charts
 from cellweave.report.page import Section
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
 from starlette.responses import Response
 
-from cellweave.measurement.meshes import Mesh
+from cellweave.surfaces.meshes import Mesh
 
 
 class Form(BaseModel):

@@ -21,14 +21,14 @@ from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from cellweave.errors import InputError
-from cellweave.io.formats import refuse_batch
 from cellweave.io.images import ImageLike
-from cellweave.io.results import Folder, is_result
-from cellweave.pipeline.reviewed import Reviewed
+from cellweave.io.readers.formats import refuse_batch
+from cellweave.io.store.results import Folder, is_result
 from cellweave.progress import step
 from cellweave.review_app.guard import Guard
 from cellweave.review_app.replies import refusal
 from cellweave.review_app.result_api import result_routes
+from cellweave.review_app.session.result import Reviewed
 from cellweave.review_app.study_api import study_routes
 from cellweave.study.database import FILE as STUDY_FILE
 from cellweave.study.evaluation import open_finished

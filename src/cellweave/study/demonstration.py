@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from cellweave.io.output import record_checksums, whole_folder
-from cellweave.io.results import Folder
-from cellweave.io.samples import file_name
-from cellweave.io.tables import write_table
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.export.ome_tiff import write_ome_tiff
+from cellweave.io.samples.sample import file_name
+from cellweave.io.store.output import record_checksums, whole_folder
+from cellweave.io.store.results import Folder
+from cellweave.io.store.tables import write_table
 from cellweave.progress import step
 from cellweave.simulate.fields import smooth_noise
 from cellweave.simulate.single_cell import FAULTS, KINDS, VOXEL_SIZE, single_cell

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from cellweave.errors import InputError
-from cellweave.io.results import Folder
+from cellweave.io.store.results import Folder
 from cellweave.isolation.recipes import RECIPES
 from cellweave.study import statistics
 from cellweave.study.importing import import_files

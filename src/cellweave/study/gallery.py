@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from cellweave.isolation.masks import Mask
-from cellweave.measurement.meshes import Mesh
-from cellweave.measurement.previews import sampled_meshes, steps_for
+from cellweave.surfaces.meshes import Mesh
+from cellweave.surfaces.previews import sampled_meshes, steps_for
 
 Spacing = tuple[float, float, float]
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from cellweave.errors import InputError
-from cellweave.io.outlines import outline_files, read_drawings
-from cellweave.io.samples import Names, Sample
-from cellweave.io.verdicts import WrittenVerdict, read_verdicts
+from cellweave.io.samples.sample import Names, Sample
+from cellweave.io.sheets.outlines import outline_files, read_drawings
+from cellweave.io.sheets.verdicts import WrittenVerdict, read_verdicts
 from cellweave.isolation.recipes import RECIPES
 from cellweave.progress import say
 from cellweave.study import entries

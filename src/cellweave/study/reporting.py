@@ -8,11 +8,11 @@ import pandas as pd
 from PIL import Image
 
 from cellweave.errors import InputError
-from cellweave.io.output import report_folder, whole_folder
-from cellweave.io.results import Folder
-from cellweave.io.samples import file_name
-from cellweave.io.tables import write_table
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.export.ome_tiff import write_ome_tiff
+from cellweave.io.samples.sample import file_name
+from cellweave.io.store.output import report_folder, whole_folder
+from cellweave.io.store.results import Folder
+from cellweave.io.store.tables import write_table
 from cellweave.progress import say, step
 from cellweave.report.lettering import missing_letters
 from cellweave.report.mosaics import mosaic

@@ -11,7 +11,7 @@ import numpy as np
 from skimage.measure import approximate_polygon, find_contours
 
 from cellweave.errors import InputError
-from cellweave.io.outlines import fill_polygons
+from cellweave.io.sheets.outlines import fill_polygons
 from cellweave.study import entries
 from cellweave.study.database import transaction
 from cellweave.study.entries import Entry

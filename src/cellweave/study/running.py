@@ -13,21 +13,21 @@ import pandas as pd
 import psutil
 
 from cellweave.errors import InputError
-from cellweave.io.accounts import write_accounts
-from cellweave.io.checksums import files_within, fingerprint
-from cellweave.io.headers import Scene
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.io.images import VoxelSizeLike
-from cellweave.io.listing import find_samples
 from cellweave.io.naming.file_sets import readable
-from cellweave.io.output import check_folder
-from cellweave.io.results import Folder
-from cellweave.io.samples import Sample, file_name
-from cellweave.io.scratch import locked
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.readers.headers import Scene
+from cellweave.io.samples.listing import find_samples
+from cellweave.io.samples.sample import Sample, file_name
+from cellweave.io.samples.skipped_and_failed import write_accounts
+from cellweave.io.store.checksums import files_within, fingerprint
+from cellweave.io.store.output import check_folder
+from cellweave.io.store.results import Folder
+from cellweave.io.store.scratch import locked
 from cellweave.io.units import parse_voxel_size
 from cellweave.isolation.recipes import Search
-from cellweave.pipeline.many import run_each, with_cure
-from cellweave.pipeline.pool import Failure, Pool, Scheduler
+from cellweave.parallel.pool import Failure, Pool, Scheduler, run_each
+from cellweave.parallel.resume import with_cure
 from cellweave.progress import say, step
 from cellweave.stack import UNKNOWN_SIZE, Channel
 from cellweave.study.database import FILE, create, transaction

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from cellweave.api.isolate import choose_channels, read_stains
 from cellweave.errors import InputError
-from cellweave.io.samples import Sample
+from cellweave.io.samples.sample import Sample
 from cellweave.isolation.masks import Mask
 from cellweave.isolation.outcome import Isolated
 from cellweave.isolation.recipes import RECIPES, Isolator, Search
 from cellweave.measurement.table import measure_labels, unique_names
-from cellweave.pipeline.isolate import choose_channels, read_stains
 from cellweave.stack import Stack
 from cellweave.study.rows import pack
 from cellweave.study.schema import CENTROID, SHAPE

@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from cellweave.errors import InputError
-from cellweave.io.tables import write_table
-from cellweave.io.verdicts import append_rows, read_rows
+from cellweave.io.sheets.verdicts import append_rows, read_rows
+from cellweave.io.store.tables import write_table
 from cellweave.isolation.recipes import RECIPES
 from cellweave.progress import say
 from cellweave.study.store import Study

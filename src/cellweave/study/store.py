@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cellweave.errors import InputError
-from cellweave.io.results import Folder
+from cellweave.io.store.results import Folder
 from cellweave.isolation.masks import Mask
 from cellweave.isolation.recipes import RECIPES
 from cellweave.study import entries

@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 from cellweave import InputError, open_image
-from cellweave.io.formats import list_contents
+from cellweave.io.readers.formats import list_contents
 
 
 def write_metaseries(path, volume, state="on"):

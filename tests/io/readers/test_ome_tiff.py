@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 from cellweave import InputError, info, open_image
-from cellweave.io.formats import list_contents
+from cellweave.io.readers.formats import list_contents
 
 
 def header(*images, uuid=""):

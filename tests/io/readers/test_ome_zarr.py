@@ -6,7 +6,7 @@ import pytest
 import zarr
 
 from cellweave import InputError, info, open_image
-from cellweave.pipeline.pool import Pool
+from cellweave.parallel.pool import Pool
 
 
 @pytest.mark.parametrize(

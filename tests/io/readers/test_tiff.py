@@ -8,8 +8,8 @@ import pytest
 import tifffile
 
 from cellweave import InputError, info, open_image
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.io.images import read_labels
-from cellweave.io.tiff import write_ome_tiff
 
 
 def pixels(stack):

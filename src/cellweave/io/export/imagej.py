@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from cellweave.io.tiff import write_ome_tiff
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.lazy import planes
 from cellweave.stack import VoxelSize
 

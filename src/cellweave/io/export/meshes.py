@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from cellweave.errors import InputError
-from cellweave.measurement.meshes import Mesh
+from cellweave.surfaces.meshes import Mesh
 
 Items = Iterable[tuple[str, Mesh, int]]
 

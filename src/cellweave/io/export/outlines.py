@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from roifile import ROI_TYPE, ImagejRoi
 
-from cellweave.measurement.outlines import Polygon
+from cellweave.surfaces.outlines import Polygon
 
 _MOVE, _LINE, _CLOSE = 0, 1, 4  # the steps of a java.awt path
 

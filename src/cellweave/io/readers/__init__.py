@@ -1,1 +1,1 @@
-"""One module per image format. Each turns a path into a `Source`; `io.formats` chooses among them."""
+"""One module per image format. Each turns a path into a `Source`; `formats` chooses among them."""

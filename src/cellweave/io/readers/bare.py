@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from cellweave.errors import InputError
-from cellweave.io.arrays import axis_letter
-from cellweave.io.headers import Scene, choose_scene
+from cellweave.io.readers.arrays import axis_letter
+from cellweave.io.readers.headers import Scene, choose_scene
 from cellweave.io.units import to_um
 from cellweave.stack import Region, Source, VoxelSize
 

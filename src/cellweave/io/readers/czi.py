@@ -19,8 +19,8 @@ import imagecodecs
 import numpy as np
 
 from cellweave.errors import damaged
-from cellweave.io.headers import BEST_COMPRESSION, Scene, check_size, choose_scene
 from cellweave.io.readers.grid import Index, complete_grid
+from cellweave.io.readers.headers import BEST_COMPRESSION, Scene, check_size, choose_scene
 from cellweave.io.units import to_um
 from cellweave.stack import Region, Source
 

@@ -13,9 +13,9 @@ import h5py
 import numpy as np
 
 from cellweave.errors import InputError, damaged
-from cellweave.io.headers import Scene, choose_scene
 from cellweave.io.readers.bare import as_text, bare_axes, bare_voxel_size, is_picture
 from cellweave.io.readers.grid import Frame, Index, Layout, complete_grid, grid_source
+from cellweave.io.readers.headers import Scene, choose_scene
 from cellweave.io.units import to_um
 from cellweave.stack import Region, Source
 

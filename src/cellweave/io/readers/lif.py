@@ -8,8 +8,8 @@ import liffile
 import numpy as np
 
 from cellweave.errors import damaged
-from cellweave.io.frames import Position, gather, image_axes, split_scenes
-from cellweave.io.headers import Scene, check_size, choose_scene
+from cellweave.io.readers.frames import Position, gather, image_axes, split_scenes
+from cellweave.io.readers.headers import Scene, check_size, choose_scene
 from cellweave.io.units import to_um
 from cellweave.stack import Region, Source
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from cellweave.errors import InputError, damaged
-from cellweave.io.headers import Scene, choose_scene
 from cellweave.io.readers.grid import Frame, Index, Layout, complete_grid, flat_note, grid_source
+from cellweave.io.readers.headers import Scene, choose_scene
 from cellweave.io.readers.tiff import open_tiff
 from cellweave.io.units import to_um
 from cellweave.stack import Region, Source

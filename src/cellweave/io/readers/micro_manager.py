@@ -18,8 +18,8 @@ import numpy as np
 import tifffile
 
 from cellweave.errors import damaged
-from cellweave.io.headers import Scene, check_size, choose_scene
 from cellweave.io.readers.grid import Frame, Index, Layout, complete_grid, grid_source
+from cellweave.io.readers.headers import Scene, check_size, choose_scene
 from cellweave.io.readers.tiff_pages import open_strictly, page_at, page_layout
 from cellweave.io.units import to_um
 from cellweave.stack import Region, Source, VoxelSize

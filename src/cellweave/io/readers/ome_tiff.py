@@ -17,8 +17,8 @@ import numpy as np
 import tifffile
 
 from cellweave.errors import InputError, damaged
-from cellweave.io.headers import BEST_COMPRESSION, Scene, check_size, choose_scene
 from cellweave.io.readers.grid import Frame, Index, complete_grid, grid_source
+from cellweave.io.readers.headers import BEST_COMPRESSION, Scene, check_size, choose_scene
 from cellweave.io.readers.tiff_pages import SMALLEST_PAGE, open_strictly, page_layout
 from cellweave.io.units import to_um
 from cellweave.stack import Source, VoxelSize

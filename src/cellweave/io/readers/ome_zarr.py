@@ -13,9 +13,9 @@ import numpy as np
 import zarr
 
 from cellweave.errors import InputError
-from cellweave.io.arrays import axis_letter, read_zarr_array
-from cellweave.io.headers import Scene, choose_scene
+from cellweave.io.readers.arrays import axis_letter, read_zarr_array
 from cellweave.io.readers.bare import bare_axes, bare_voxel_size, is_picture
+from cellweave.io.readers.headers import Scene, choose_scene
 from cellweave.io.units import to_um
 from cellweave.stack import Region, Source, VoxelSize
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageMode
 
-from cellweave.io.headers import Scene, choose_scene
+from cellweave.io.readers.headers import Scene, choose_scene
 from cellweave.stack import Region, Source
 
 

@@ -12,9 +12,9 @@ import numpy as np
 import tifffile
 
 from cellweave.errors import damaged
-from cellweave.io.frames import Position, gather, split_scenes
-from cellweave.io.headers import Scene, check_size, choose_scene
 from cellweave.io.readers import ome_tiff
+from cellweave.io.readers.frames import Position, gather, split_scenes
+from cellweave.io.readers.headers import Scene, check_size, choose_scene
 from cellweave.io.readers.micro_manager import open_if_micro_manager
 from cellweave.io.readers.tiff_metadata import with_metadata
 from cellweave.io.readers.tiff_pages import is_whole, most_pixels, open_strictly

@@ -13,8 +13,8 @@ import numpy as np
 import tifffile
 
 from cellweave.errors import damaged
-from cellweave.io.headers import BEST_COMPRESSION, check_size
 from cellweave.io.readers.grid import Frame, Layout
+from cellweave.io.readers.headers import BEST_COMPRESSION, check_size
 from cellweave.stack import Region
 
 SMALLEST_PAGE = 64

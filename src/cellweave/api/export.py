@@ -1,0 +1,209 @@
+"""Handing a result to other tools."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cellweave.blocks.run import labels_need
+from cellweave.errors import InputError
+from cellweave.io.export import imagej, meshes, ome_zarr, outlines, single_cell
+from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_labels, read_labels
+from cellweave.io.store.output import check_folder, whole_folder, write_record
+from cellweave.io.store.provenance import open_input
+from cellweave.io.store.results import Folder, is_result, read_result
+from cellweave.io.units import parse_voxel_size
+from cellweave.labels.counts import box_slices
+from cellweave.lazy import CHUNK, Lazy, planes
+from cellweave.parallel.budget import Resources
+from cellweave.parallel.memory import Memory
+from cellweave.pipeline.build_result import Found, finish, time_points
+from cellweave.progress import Advance, say, step
+from cellweave.result import Result
+from cellweave.stack import complete_size
+from cellweave.surfaces.colours import colour_objects
+from cellweave.surfaces.meshes import Mesh, mesh_mask, mesh_objects
+from cellweave.surfaces.outlines import outline_objects
+from cellweave.surfaces.simplify import simplify
+
+FORMATS = (*meshes.WRITERS, "ome-zarr", "anndata", "imagej", "geojson")
+
+_RECORD, _RECORD_FORMAT = "export.json", 1
+_NOUNS = {"cells": "Cell", "nuclei": "Nucleus"}
+_FILE_ENDINGS = {".obj", ".glb", ".ply", ".stl", ".zarr", ".h5ad", ".tif", ".zip", ".geojson"}
+
+
+def export(
+    result: Result | ImageLike,
+    to: str,
+    *,
+    out: Folder | None = None,
+    image: ImageLike = None,
+    voxel_size: VoxelSizeLike = None,
+    smooth: int = 0,
+    reduce: float = 0.0,
+    memory: Memory = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Write a result in another tool's format, into a new folder. Returns what that folder holds.
+
+    Parameters
+    ----------
+    result : Result, result folder, or any label volume
+    to : {"obj", "glb", "ply", "stl", "ome-zarr", "anndata", "imagej", "geojson"}
+    out : path, optional
+        By default beside the result, as ``result-obj``.
+    image : path or array, optional
+        For "ome-zarr": the image, if it is not where the result recorded it.
+    voxel_size : (z, y, x), optional
+        In micrometres, for labels that have none.
+    smooth : int
+        For meshes: rounds of smoothing.
+    reduce : float
+        For meshes: the share of the triangles to remove.
+    memory : str or int, optional
+        As in `segment`. Labels in OME-Zarr, and others that do not fit, are read a part at a time.
+    """
+    to = to.lower()
+    _check_options(to, smooth, reduce, image)
+    source = result.folder if isinstance(result, Result) else result
+    folder = _folder(out, source, to)
+    check_folder(folder, _RECORD, overwrite, [image, None if is_result(source) else source])
+    result = _load(result, voxel_size, memory)
+    stack = open_input(result.run, image) if to == "ome-zarr" else None
+    if stack and (stack.n_times, *stack.shape) != (result.n_times, *result.objects.shape[-3:]):
+        raise InputError(
+            f"{stack.source.name} is not on the labels' grid. Give their own image with --image."
+        )
+    check_folder(folder, _RECORD, overwrite, [stack and stack.source.path])
+    with whole_folder(folder, _RECORD, overwrite) as partial:
+        if stack:
+            with step("Writing the image") as advance:
+                ome_zarr.write_image(partial / "image.ome.zarr", stack, advance)
+        if to == "anndata":
+            with step("Writing the table"):
+                single_cell.write_anndata(partial / f"{next(iter(result.volumes))}.h5ad", result)
+        else:
+            for name in result.volumes:
+                with step(f"Writing the {name}") as advance:
+                    if to in meshes.WRITERS:
+                        _write_meshes(partial, result, name, to, smooth, reduce, advance)
+                    else:
+                        _write_labels(partial, result, name, to, stack is not None, advance)
+        names = sorted(entry.name for entry in partial.iterdir())
+        record = {
+            "format": _RECORD_FORMAT,
+            "to": to,
+            "voxel_size_um": result.voxel_size,
+            "smooth": smooth,
+            "reduce": reduce,
+            "files": names,
+        }
+        write_record(partial / _RECORD, record)
+    return [folder / name for name in names]
+
+
+def _check_options(to: str, smooth: int, reduce: float, image: ImageLike) -> None:
+    if to not in FORMATS:
+        raise InputError(f"--to {to} is not a known format. Use one of: {', '.join(FORMATS)}.")
+    if smooth < 0 or not 0 <= reduce < 1:
+        raise InputError("--smooth must be 0 or more, and --reduce a share from 0 to below 1, such as 0.8.")
+    if (smooth or reduce) and to not in meshes.WRITERS:
+        raise InputError(f"--smooth and --reduce are for meshes. Leave them out with --to {to}.")
+    if image is not None and to != "ome-zarr":
+        raise InputError("--image is for --to ome-zarr. For intensities, run `cellweave measure` first.")
+
+
+def _folder(out: Folder | None, source: object, to: str) -> Path:
+    if out is not None:
+        if Path(out).suffix.lower() in _FILE_ENDINGS:
+            raise InputError(f"--out names the folder that the files go into. Leave out the ending of {out}.")
+        return Path(out)
+    if not isinstance(source, str | Path):
+        raise InputError("This result is in no folder. Say where to write with `out`.")
+    path = Path(source).resolve() if Path(source).name in ("", "..") else Path(source)
+    return path.with_name(f"{path.name if is_result(path) else path.stem.removesuffix('.ome')}-{to}")
+
+
+def _load(source: Result | ImageLike, voxel_size: VoxelSizeLike, memory: Memory) -> Result:
+    if not isinstance(source, Result) and not is_result(source):
+        labels = open_labels(source, voxel_size=voxel_size)
+        say(labels.describe())
+        load = read_labels if Resources([labels], memory=memory).fits(labels_need(labels)) else lazy_labels
+        found = (Found(load(at)) for at in time_points(labels))
+        return finish(found, command="export", voxel_size=labels.voxel_size, keep_ids=True)
+    result = source if isinstance(source, Result) else read_result(source)
+    if voxel_size is None:
+        return result
+    return replace(
+        result, run=result.run | {"voxel_size_um": parse_voxel_size(voxel_size, result.voxel_size)}
+    )
+
+
+def _colours(result: Result) -> tuple[dict[int, int], np.ndarray]:
+    """Each label's colour at one time point, and the palette. A nucleus gets its cell's colour."""
+    labels = result.table["label"].to_numpy(int)
+    colours, palette = colour_objects(labels, result.contacts[["label_a", "label_b"]].to_numpy(int))
+    return dict(zip(labels.tolist(), colours.tolist(), strict=True)), palette
+
+
+def _write_meshes(
+    folder: Path, series: Result, name: str, to: str, smooth: int, reduce: float, advance: Advance
+) -> None:
+    # Even a single plane needs its true thickness here.
+    spacing = complete_size(series.voxel_size, "This result")
+
+    def items(result: Result, colours: dict[int, int], time: int) -> meshes.Items:
+        for i, mesh in enumerate(_mesh_all(result, name, spacing)):
+            yield f"{_NOUNS[name]}_{mesh.label}", simplify(mesh, smooth, reduce), colours.get(mesh.label, 0)
+            advance((time + i / max(len(colours), 1)) / series.n_times)
+
+    for time in range(series.n_times):
+        colours, palette = _colours(series.at(time))
+        stem = folder / (f"{name}-t{time}" if series.n_times > 1 else name)
+        meshes.WRITERS[to](stem, items(series.at(time), colours, time), palette)
+
+
+def _mesh_all(result: Result, name: str, spacing: Sequence[float]) -> Iterator[Mesh]:
+    labels, table = result.volumes[name], result.table
+    if not isinstance(labels, Lazy):
+        yield from mesh_objects(labels, spacing)
+        return
+    # Objects that start in the same chunk are read together.
+    bounds = table[[f"{axis}_{end}" for end in ("start", "stop") for axis in "zyx"]].to_numpy(int)
+    for rows in table.groupby(list((bounds[:, :3] // CHUNK).T)).indices.values():
+        corner = bounds[rows, :3].min(axis=0)
+        block = labels[tuple(map(slice, corner, bounds[rows, 3:].max(axis=0)))]
+        for label, box in zip(table["label"].to_numpy()[rows].tolist(), bounds[rows], strict=True):
+            mask = block[box_slices(box - np.tile(corner, 2))] == label
+            if mask.any():  # a cell may have no nucleus
+                yield mesh_mask(mask, spacing, box[:3], label)
+
+
+def _write_labels(
+    folder: Path, result: Result, name: str, to: str, has_image: bool, advance: Advance
+) -> None:
+    labels = result.volumes[name]
+    if to == "ome-zarr":
+        path = folder / f"{'image' if has_image else name}.ome.zarr"
+        ome_zarr.write_labels(
+            path, name, open_labels(labels, voxel_size=result.voxel_size), advance, inside=has_image
+        )
+    elif to == "imagej":
+        say(f"{name}.tif is {imagej.write_label_stack(folder / f'{name}.tif', labels, result.voxel_size)}.")
+        outlines.write_rois(folder / f"{name}-rois.zip", _outlines(result, name, advance), result.n_times > 1)
+    else:
+        outlines.write_geojson(folder / f"{name}.geojson", _outlines(result, name, advance))
+
+
+def _outlines(series: Result, name: str, advance: Advance) -> Iterator[outlines.Outline]:
+    for time in range(series.n_times):
+        colours, palette = _colours(series.at(time))
+        rgb = np.rint(255 * palette).astype(int).tolist()
+        volume = series.at(time).volumes[name]
+        for z, plane in enumerate(planes(volume)):
+            for label, polygons in outline_objects(plane).items():
+                colour = tuple(rgb[colours.get(label, 0)])
+                yield outlines.Outline(f"{_NOUNS[name]}_{label}", label, time, z, colour, polygons)
+            advance((time + (z + 1) / len(volume)) / series.n_times)

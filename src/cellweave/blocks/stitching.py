@@ -1,0 +1,171 @@
+"""Making one set of objects out of those that overlapping blocks found.
+
+An object that several blocks saw is taken whole from the one that saw it farthest from its edges. One that is
+longer than the overlap, and so cut in every block, is put together from their cores.
+
+Volumes here hold *codes*: twice the label, plus 1 in the nucleus.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from cellweave.blocks.grid import Blocks
+from cellweave.labels.counts import boxes, relabel, sizes
+from cellweave.labels.pairs import overlaps
+from cellweave.labels.pieces import split_pieces
+from cellweave.regions import extent, within
+from cellweave.stack import Region
+
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The objects of the whole volume, numbered from 1 so that the better seen have higher numbers."""
+
+    in_core: list[np.ndarray]
+    in_halo: list[np.ndarray]
+    """For each block and each of its labels, the object that it paints there, or 0."""
+    source: np.ndarray
+    """For each object, its row among the labels of all the blocks in turn."""
+    least_size: np.ndarray
+    """For each object, how much must be left of it when better ones have taken their voxels."""
+
+
+def encode(
+    labels: np.ndarray, nuclei: np.ndarray | None, blocks: Blocks, block: int
+) -> tuple[np.ndarray, Arrays]:
+    """Return the codes of a block's objects that reach its core, and how well the block sees each label."""
+    seen = blocks.region(block, blocks.halo)
+    core = within(blocks.region(block), seen)
+    size, bounds = sizes(labels), boxes(labels)
+    inner = np.array([[span.start > 0 for span in seen], [span.stop for span in seen]])
+    inner[1] = inner[1] < blocks.shape
+    gaps = np.hstack([bounds[:, :3], labels.shape - bounds[:, 3:]]) / np.tile(blocks.halo, 2)
+    middle = (bounds[:, :3] + bounds[:, 3:]) / 2
+    centred = (middle >= [span.start for span in core]) & (middle < [span.stop for span in core])
+    reaches = np.zeros(len(size), bool)
+    counted = sizes(labels[core])
+    reaches[1 : len(counted)] = counted[1:] > 0
+    codes = relabel(labels, np.append(2 * np.arange(len(size)) * reaches, 2 * len(size)))
+    if nuclei is not None:
+        codes += (nuclei > 0) & (codes > 0)
+    margin = gaps.min(axis=1, where=inner.ravel() > 0, initial=1e9)
+    return codes, {"size": size, "margin": margin, "centred": centred.all(axis=1) & reaches}
+
+
+def match(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the pairs of labels that are the same object in two blocks' codes of one region."""
+    first, second, shared = overlaps(a >> 1, b >> 1)
+    union = np.bincount(first, shared)[first] + np.bincount(second, shared)[second] - shared
+    return np.column_stack([first, second])[(first > 0) & (second > 0) & (shared > union / 2)]
+
+
+def choose(views: Sequence[Arrays], matches: Iterable[tuple[int, int, np.ndarray]]) -> Choice:
+    """Decide which block's view of each object counts, given `match` for blocks that share a face."""
+    size, margin, centred = (
+        np.concatenate([view[key] for view in views]) for key in ("size", "margin", "centred")
+    )
+    starts = np.cumsum([0, *(len(view["size"]) for view in views)])
+    group = _connect(starts, matches)
+    best = _best_of_each(group, margin)
+    # What only one block saw, and mostly outside its core, another block saw better and did not find.
+    kept = best[(np.bincount(group) > 1) | centred[best]]
+    kept = kept[np.argsort(margin[kept], kind="stable")]
+    number = np.zeros(len(best), np.int64)
+    number[group[kept]] = np.arange(1, len(kept) + 1)
+    is_cut = margin[best][group] == 0
+    in_halo = number[group] * (~is_cut & (best[group] == np.arange(len(group))))
+    in_core = np.where(is_cut, number[group], in_halo)
+    least = np.append(0, size[kept] / 2 * (margin[kept] > 0))
+    return Choice(np.split(in_core, starts[1:-1]), np.split(in_halo, starts[1:-1]), np.append(0, kept), least)
+
+
+def paint(canvas: np.ndarray, codes: np.ndarray, objects: np.ndarray) -> None:
+    """Put the objects that labels stand for on a canvas of codes, under any better ones."""
+    table = (2 * objects[:, None] + [0, 1]) * (objects[:, None] > 0)
+    np.maximum(canvas, relabel(codes, table.ravel()), out=canvas)
+
+
+def cut_pieces(canvas: np.ndarray, region: Region, shape: Sequence[int]) -> tuple[np.ndarray, Arrays]:
+    """Return codes of the connected pieces in a core, and what `join_pieces` needs to know of them.
+
+    `canvas` also has the first plane of each following core. Both blocks see the same shapes in that plane,
+    so they can name their pieces there in the same order.
+    """
+    core = tuple(map(slice, extent(region)))
+    pieces = canvas >> 1
+    facts = {"object": split_pieces(pieces)}
+    on_border = np.zeros((len(facts["object"]), 3), bool)
+    for axis, span in enumerate(region):
+        for name, at, is_end in (("low", 0, span.start == 0), ("high", -1, span.stop == shape[axis])):
+            plane: Any = (*core[:axis], at, *core[axis + 1 :])
+            if is_end:
+                on_border[pieces[plane], axis] |= shape[axis] > 1 or axis > 0
+                continue
+            shapes = (canvas[plane] >> 1)[None]
+            split_pieces(shapes)
+            names, firsts = np.unique(shapes, return_index=True)
+            facts[f"{name}{axis}"] = pieces[plane].ravel()[firsts[names > 0]]
+    pieces <<= 1
+    canvas &= 1
+    pieces |= canvas
+    codes = np.ascontiguousarray(pieces[core], np.uint16 if len(on_border) < 2**15 else np.uint32)
+    voxels = np.zeros(2 * len(on_border), np.int64)
+    counted = sizes(codes)
+    voxels[: len(counted)] = counted
+    return codes, facts | {"voxels": voxels.reshape(-1, 2), "on_border": on_border}
+
+
+@dataclass(frozen=True)
+class Joined:
+    """The objects that are left, each one connected piece, in the order of the blocks that gave them."""
+
+    labels: np.ndarray
+    """The label of each piece of each block in turn, or 0."""
+    starts: np.ndarray
+    """Where each block's pieces start in `labels`."""
+    source: np.ndarray
+    has_nucleus: np.ndarray
+    on_border: np.ndarray
+    """These three have label i at i - 1. The last has a column for each axis."""
+
+
+def join_pieces(blocks: Blocks, pieces: Sequence[Arrays], choice: Choice) -> Joined:
+    """Join pieces across the faces of the cores, and keep the largest body of each object."""
+    owner, voxels, on_border = (
+        np.concatenate([facts[key] for facts in pieces]) for key in ("object", "voxels", "on_border")
+    )
+    starts = np.cumsum([0, *(len(facts["object"]) for facts in pieces)])
+    links = (
+        (block, other, np.column_stack([facts[f"high{axis}"], pieces[other][f"low{axis}"]]))
+        for block, facts in enumerate(pieces)
+        for axis, other in blocks.following(block).items()
+    )
+    body = _connect(starts, links)
+    size, of_body = np.bincount(body, voxels.sum(axis=1)), owner[_best_of_each(body, owner)]
+    kept = _best_of_each(of_body, size)
+    kept = kept[(of_body[kept] > 0) & (size[kept] > choice.least_size[of_body[kept]])]
+    kept = kept[np.argsort(choice.source[of_body[kept]])]
+    label = np.zeros(len(size), np.uint32)
+    label[kept] = np.arange(1, len(kept) + 1)
+    has_nucleus, *touches = (np.bincount(body, values)[kept] > 0 for values in (voxels[:, 1], *on_border.T))
+    return Joined(label[body], starts, choice.source[of_body[kept]], has_nucleus, np.column_stack(touches))
+
+
+def _connect(starts: np.ndarray, links: Iterable[tuple[int, int, np.ndarray]]) -> np.ndarray:
+    """Number the groups that links make among the rows of all blocks in turn."""
+    pairs = np.concatenate([np.zeros((0, 2), np.int64), *(rows + starts[[a, b]] for a, b, rows in links)])
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(starts[-1], starts[-1]))
+    return connected_components(graph, directed=False)[1]
+
+
+def _best_of_each(group: np.ndarray, merit: np.ndarray) -> np.ndarray:
+    """Return the row with the highest merit in each group that has rows, by rising group."""
+    order = np.lexsort((merit, group))
+    return order[np.append(np.diff(group[order]) > 0, True)]

@@ -1,0 +1,175 @@
+"""Running a method on overlapping blocks, and stitching what it finds. Every step is saved per block."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cellweave.blocks import stitching
+from cellweave.blocks.grid import Blocks
+from cellweave.errors import InputError
+from cellweave.io.store.scratch import load_arrays, read_volume, save_arrays, save_volume
+from cellweave.labels.counts import relabel
+from cellweave.labels.dtypes import label_dtype
+from cellweave.lazy import Lazy
+from cellweave.parallel.pool import Pool
+from cellweave.pipeline.build_result import Found
+from cellweave.pipeline.pairing import BORDERS
+from cellweave.progress import say, step
+from cellweave.regions import common, extent, within
+from cellweave.stack import Region
+from cellweave.words import counted
+
+Method = Callable[[Region], Found]
+"""Finds the objects in a region of the image, as labels 1..N. It must survive pickling."""
+
+
+def find_in_blocks(
+    method: Method, blocks: Blocks, folder: Path, pool: Pool, seconds: dict[str, float], drop: Sequence[str]
+) -> tuple[Found, list[dict[str, Any]]]:
+    """Return the objects of the whole volume as lazy labels, which read from `folder`.
+
+    Also returns each block's `details`, with the number of its objects under "objects".
+    """
+    folder.mkdir(exist_ok=True)
+    store, every = _Store(folder, blocks), range(len(blocks))
+
+    def run(title: str, name: str, task: Callable[..., Any], more: Callable[[int], Any]) -> list[Any]:
+        waiting = [block for block in every if not store.record(name, block).exists()]
+        if name == "found" and len(waiting) < len(blocks):
+            say(f"{len(blocks) - len(waiting):,} of {len(blocks):,} blocks are done already.")
+        with step(title, seconds) as advance:
+            pool.map(partial(store.do, name, task), [(block, more(block)) for block in waiting], advance)
+            return [load_arrays(store.record(name, block)) for block in every]
+
+    views = run(f"Segmenting {counted(len(blocks), 'blocks')}", "found", _find, lambda _: method)
+    pairs = run("Matching blocks", "matched", _match, lambda _: None)
+    choice = stitching.choose(
+        views, ((a, b, pairs[a][str(axis)]) for a in every for axis, b in blocks.following(a).items())
+    )
+
+    def painters(block: int) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        near = blocks.meeting(blocks.region(block, (1, 1, 1)), blocks.halo)
+        return {other: (choice.in_core[other], choice.in_halo[other]) for other in near}
+
+    joined = stitching.join_pieces(blocks, run("Stitching", "pieces", _paint, painters), choice)
+    notes = [json.loads(view["notes"].item()) for view in views]
+    return _as_found(store, joined, views, notes, drop), [note["details"] for note in notes]
+
+
+@dataclass(frozen=True)
+class _Store:
+    """The files of one volume's blocks. A step's record is written last, and shows that it is done."""
+
+    folder: Path
+    blocks: Blocks
+
+    def record(self, name: str, block: int) -> Path:
+        return self.folder / f"{name}-{block}.npz"
+
+    def volume(self, name: str, block: int) -> Path:
+        return self.folder / f"{name}-{block}.zarr"
+
+    def do(self, name: str, task: Callable[..., Mapping[str, Any]], item: tuple[int, Any]) -> None:
+        if not self.folder.is_dir():
+            raise InputError(f"A worker cannot see {self.folder}. Put --out on a file system that all share.")
+        save_arrays(self.record(name, item[0]), task(self, *item))
+
+    def found(self, block: int, region: Region) -> np.ndarray:
+        seen = self.blocks.region(block, self.blocks.halo)
+        return read_volume(self.volume("found", block), within(region, seen))
+
+    def final(self, starts: np.ndarray, dtype: np.dtype, only_nuclei: bool, region: Region) -> np.ndarray:
+        labels = np.load(self.folder / "labels.npy", mmap_mode="r")
+        out = np.empty(extent(region), dtype)
+        for block in self.blocks.meeting(region):
+            core = self.blocks.region(block)
+            part, own = common(core, region), labels[starts[block] : starts[block + 1]]
+            table = np.column_stack([own * (not only_nuclei), own]).ravel()
+            out[within(part, region)] = relabel(
+                read_volume(self.volume("pieces", block), within(part, core)), table
+            )
+        return out
+
+
+def _find(store: _Store, block: int, method: Method) -> dict[str, Any]:
+    found = method(store.blocks.region(block, store.blocks.halo))
+    kinds = [kind for kind in ("cells", "nuclei") if getattr(found, kind) is not None]
+    labels, nuclei = (found.nuclei, None) if found.cells is None else (found.cells, found.nuclei)
+    codes, view = stitching.encode(labels, nuclei, store.blocks, block)
+    save_volume(store.volume("found", block), codes)
+    details = {**found.details, "objects": int(view["centred"].sum())}
+    notes = {"kinds": kinds, "columns": list(found.columns), "removed": found.removed}
+    columns = {
+        f"column {name}": np.append(np.zeros(1, values.dtype), values)[: len(view["size"])]
+        for name, values in found.columns.items()
+    }
+    return {**view, **columns, "notes": json.dumps(notes | {"details": details})}
+
+
+def _match(store: _Store, block: int, _: None) -> dict[str, np.ndarray]:
+    blocks, pairs = store.blocks, {}
+    trusted = [-(-reach // 2) for reach in blocks.halo]  # the outer half of a halo lacks context
+    for axis, other in blocks.following(block).items():
+        shared = common(blocks.region(block, trusted), blocks.region(other, trusted))
+        pairs[str(axis)] = stitching.match(store.found(block, shared), store.found(other, shared))
+    return pairs
+
+
+def _paint(
+    store: _Store, block: int, painters: Mapping[int, tuple[np.ndarray, np.ndarray]]
+) -> Mapping[str, Any]:
+    blocks, core = store.blocks, store.blocks.region(block)
+    frame = tuple(
+        slice(span.start, min(span.stop + 1, end)) for span, end in zip(core, blocks.shape, strict=True)
+    )
+    canvas = np.zeros(extent(frame), np.uint32)
+    for other, (in_core, in_halo) in painters.items():
+        part = common(frame, blocks.region(other, blocks.halo))
+        if all(extent(part)):
+            codes = store.found(other, part)
+            stitching.paint(canvas[within(part, frame)], codes, in_halo)
+            own = common(part, blocks.region(other))
+            if all(extent(own)) and (in_core != in_halo).any():
+                stitching.paint(canvas[within(own, frame)], codes[within(own, part)], in_core)
+    codes, facts = stitching.cut_pieces(canvas, core, blocks.shape)
+    save_volume(store.volume("pieces", block), codes)
+    return facts
+
+
+def _as_found(
+    store: _Store,
+    joined: stitching.Joined,
+    views: list[dict[str, np.ndarray]],
+    notes: list[dict[str, Any]],
+    drop: Sequence[str],
+) -> Found:
+    kinds = notes[0]["kinds"]
+    columns = {
+        name: np.concatenate([view[f"column {name}"] for view in views])[joined.source]
+        for name in notes[0]["columns"]
+    }
+    if "no_nucleus" in columns:  # a block may have seen only the other end of a long cell
+        columns["no_nucleus"] = ~joined.has_nucleus
+    removed: Counter[str] = Counter()
+    for note in notes:
+        removed.update({f"{reason} (counted per block)": count for reason, count in note["removed"].items()})
+    kept = np.ones(len(joined.source), bool)
+    borders = {flag: joined.on_border[:, axes].any(axis=1) for flag, axes in BORDERS.items()}
+    for flag in drop:
+        flagged = (columns | borders).get(flag, False)
+        removed[f"{kinds[0]}: flagged {flag}"] = int((kept & flagged).sum())
+        kept &= np.logical_not(flagged)
+    dtype = np.dtype(label_dtype(int(kept.sum())))
+    np.save(store.folder / "labels.npy", np.append(0, np.cumsum(kept) * kept).astype(dtype)[joined.labels])
+    volumes = {
+        kind: Lazy(store.blocks.shape, dtype, partial(store.final, joined.starts, dtype, kind != kinds[0]))
+        for kind in kinds
+    }
+    columns = {name: values[kept] for name, values in columns.items()}
+    return Found(volumes.get("cells"), volumes.get("nuclei"), columns, removed)

@@ -1,0 +1,1 @@
+"""Listing the images of a batch or a study."""

@@ -1,0 +1,1 @@
+"""What people type or draw: sample sheets, verdicts and outlines."""

@@ -1,0 +1,1 @@
+"""Our own formats, and saving them without losing anything."""

@@ -1,0 +1,125 @@
+"""`edits.jsonl`: the log of a review, one JSON object a line. docs/files.md describes the format."""
+
+import base64
+import json
+import math
+import os
+import re
+import threading
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from cellweave.correction.history import Edit, Entry, History, Judgement, Sample, Step
+from cellweave.errors import InputError, check_format, reading_stored
+from cellweave.io.store.records import sealed, unsealed
+
+FILE, LOCK, COUNT = "edits.jsonl", "edits.lock", "edits.count"
+FORMAT = 1
+_TORN = re.compile(rb'((?!"checksum": "\w{8}"\})[ -~])*\0*')  # the start of one record, then unwritten space
+
+
+class EditLog:
+    """A result's log, which only grows. Several processes may keep one each."""
+
+    def __init__(self, folder: Path, run: Mapping[str, Any]) -> None:
+        self.path, self.history = folder / FILE, History()
+        self._header = {"format": FORMAT, "result": [run["finished"], run["objects"]]}
+        self._length, self._ended, self._reading = 0, True, threading.Lock()
+        # Without the count, a log that lost its end would pass for the log of an earlier time.
+        count = folder / COUNT
+        with reading_stored(count):
+            saved = int(count.read_bytes() or 0) if count.exists() and self.path.exists() else 0
+        self.catch_up()
+        if self.history.revision < saved:
+            raise InputError(
+                f"{self.path} holds {self.history.revision:,} of the {saved:,} entries that were saved. "
+                f"Restore it, or delete {COUNT} to go on with those."
+            )
+
+    def catch_up(self) -> None:
+        """Take in the lines that were added since the last call."""
+        if not self.path.exists():
+            return
+        with self._reading, self.path.open("rb") as file:
+            file.seek(self._length)
+            for line in file:
+                try:
+                    if line.strip():
+                        self._take(json.loads(line))
+                except InputError:
+                    raise
+                except (ValueError, LookupError, TypeError, AttributeError, zlib.error) as error:
+                    if not line.endswith(b"\n") and _TORN.fullmatch(line):
+                        return  # cut off by a crash, and so never shown as saved
+                    raise InputError(
+                        f"Line {self.history.revision + 1 + (self._length > 0)} of {self.path} is damaged. "
+                        f"Restore the file, or delete {COUNT} and the lines from there on."
+                    ) from error
+                self._ended = line.endswith(b"\n")
+                self._length += len(line)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Keep other writers out of this block, which starts with their entries taken in."""
+        with saving(self.path), FileLock(self.path.with_name(LOCK)):
+            self.catch_up()
+            yield
+
+    def append(self, entry: Entry) -> None:
+        """Add an entry, inside `writing`. It is on the disk when this returns."""
+        records = [self._header] * (not self._length) + [_encode(entry, self.history.revision + 1)]
+        text = "".join(json.dumps(sealed(record), allow_nan=False) + "\n" for record in records)
+        with self.path.open("ab") as file:
+            file.truncate(self._length)
+            file.write(b"\n" * (not self._ended) + text.encode())  # an editor may drop the last one
+            file.flush()
+            os.fsync(file.fileno())
+        self.catch_up()
+        self.path.with_name(COUNT).write_bytes(b"%d\n" % self.history.revision)
+
+    def _take(self, record: dict[str, Any]) -> None:
+        if self._length:
+            self.history.add(_decode(unsealed(record), self.history.revision + 1))
+            return
+        check_format(self.path, record["format"], FORMAT)
+        if unsealed(record)["result"] != self._header["result"]:
+            raise InputError(f"{self.path} holds the edits of another result. Move it out of the folder.")
+
+
+@contextmanager
+def saving(path: Path) -> Iterator[None]:
+    """Report a failure to write `path` inside this block as something that the user can mend."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Could not save {path}: {error.strerror}. Check for room and permission."
+        ) from error
+
+
+def _encode(entry: Entry, number: int) -> dict[str, Any]:
+    record = {"op": entry.op, "number": number, "at": datetime.now(UTC).isoformat(timespec="seconds")}
+    record |= {name: value for name, value in vars(entry).items() if name != "part" and value != ()}
+    if isinstance(entry, Edit) and entry.part is not None:
+        bits = base64.b64encode(zlib.compress(np.packbits(entry.part).tobytes())).decode()
+        return record | {"part": {"shape": entry.part.shape, "bits": bits}}
+    return record
+
+
+def _decode(record: dict[str, Any], number: int) -> Entry:
+    if record.pop("number") != number:
+        raise ValueError("a line is missing or repeated")
+    del record["at"]
+    if part := record.get("part"):
+        bits = np.frombuffer(zlib.decompress(base64.b64decode(part["bits"])), np.uint8)
+        record["part"] = np.unpackbits(bits)[: math.prod(part["shape"])].view(bool).reshape(part["shape"])
+    kinds: dict[str, Any] = {"undo": Step, "redo": Step, "sample": Sample, "judge": Judgement}
+    kinds |= dict.fromkeys(["accept", "delete", "merge", "split"], Edit)
+    return kinds[record["op"]](**record)

@@ -1,0 +1,155 @@
+"""The result folder."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cellweave.correction.applying import corrected_stack, corrected_tables
+from cellweave.correction.history import History
+from cellweave.errors import InputError, reading_stored
+from cellweave.io.export.ome_tiff import write_ome_tiff
+from cellweave.io.images import open_labels, read_labels
+from cellweave.io.readers.formats import refuse_batch
+from cellweave.io.store.checksums import checksum
+from cellweave.io.store.edits import EditLog
+from cellweave.io.store.output import check_folder, whole_folder, write_record
+from cellweave.io.store.records import read_record
+from cellweave.io.store.tables import read_table, write_table
+from cellweave.lazy import Lazy, MapTasks, in_turn
+from cellweave.result import Labels, Result
+from cellweave.stack import Stack
+
+FORMAT = 1
+
+Folder = str | os.PathLike[str]
+Writers = Mapping[str, Callable[[Path], object]]
+"""File names, each with the function that writes that file at the path it is given."""
+
+
+def check_output(out: Folder | None, *, overwrite: bool = False, inputs: Iterable[object] = ()) -> None:
+    """Raise an InputError unless a result can be saved at `out`. Call it before the long work.
+
+    `inputs` are the run's images, as paths or Stacks; arrays and None among them are ignored.
+    """
+    if out is not None:
+        paths = [item.source.path if isinstance(item, Stack) else item for item in inputs]
+        check_folder(Path(out), "run.json", overwrite, paths)
+
+
+def write_result(
+    result: Result,
+    out: Folder,
+    *,
+    overwrite: bool = False,
+    files: Writers,
+    run: MapTasks = in_turn,
+    scratch: Path | None = None,
+    progress: Callable[[float], None] = lambda done: None,
+) -> None:
+    """Save a result, with further `files` such as its report, whole or not at all.
+
+    Lazy labels are saved as OME-Zarr, by tasks that `run` runs.
+    """
+    with whole_folder(Path(out), "run.json", overwrite, scratch) as folder:
+        for number, (name, labels) in enumerate(result.volumes.items()):
+            if isinstance(labels, Lazy):
+                from cellweave.io.export.ome_zarr import write_labels  # Zarr is slow to import
+
+                def advance(done: float, number: int = number) -> None:
+                    progress((number + done) / len(result.volumes))
+
+                stack = open_labels(labels, voxel_size=result.voxel_size)
+                write_labels(folder / f"{name}.ome.zarr", name, stack, advance, inside=False, run=run)
+            else:
+                write_ome_tiff(folder / f"{name}.ome.tif", labels, "TZYX"[-labels.ndim :], result.voxel_size)
+        write_table(folder / "cells.csv", result.table)
+        write_table(folder / "contacts.csv", result.contacts)
+        for name, write in files.items():
+            write(folder / name)
+        names = sorted(["run.json", *(entry.name for entry in folder.iterdir())])
+        write_record(folder / "run.json", result.run | {"files": names})
+
+
+def read_result(folder: Folder) -> Result:
+    """Load a result folder, with the corrections that were made in review.
+
+    Labels in OME-Zarr are not read until they are sliced.
+    """
+    folder = Path(folder)
+    run = read_run(folder)
+    volumes = result_volumes(folder)
+    table, contacts = result_tables(folder)
+    return Result(volumes.get("cells"), volumes.get("nuclei"), table, contacts, run, folder)
+
+
+def result_volumes(folder: Path) -> dict[str, Labels]:
+    """Return the labels of `read_result`, by name."""
+    return {name: _read_volumes(stack) for name, stack in result_labels(folder).items()}
+
+
+def is_result(source: object) -> bool:
+    """Tell whether something is the path of a result folder."""
+    return isinstance(source, str | os.PathLike) and Path(source, "run.json").is_file()
+
+
+def result_labels(folder: Path, *, original: bool = False) -> dict[str, Stack]:
+    """Open those of a result's "cells" and "nuclei" that it has, as corrected in review unless `original`."""
+    changes = [] if original else read_history(folder).changes
+    return {name: corrected_stack(open_labels(path), changes) for name, path in label_files(folder).items()}
+
+
+def result_tables(folder: Path, *, original: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a result's objects and their contacts, as corrected in review unless `original`."""
+    table, contacts = (read_table(stored_file(folder, name)) for name in ("cells.csv", "contacts.csv"))
+    edits = [] if original else read_history(folder).edits
+    return corrected_tables(table, contacts, edits) if edits else (table, contacts)
+
+
+def read_history(folder: Path) -> History:
+    """Return what was done to a result in review."""
+    return EditLog(folder, read_run(folder)).history
+
+
+def label_files(folder: Path) -> dict[str, Path]:
+    """Return the paths of those of a result's "cells" and "nuclei" that it has."""
+    files = read_run(folder)["files"]
+    return {
+        name: stored_file(folder, f"{name}.ome.{ending}")
+        for name in ("cells", "nuclei")
+        for ending in ("tif", "zarr")
+        if f"{name}.ome.{ending}" in files
+    }
+
+
+def stored_file(folder: Path, name: str) -> Path:
+    """Return the path of a file of a result, having checked that it is as the run wrote it."""
+    path, written = folder / name, read_run(folder)["checksums"][name]
+    with reading_stored(path):
+        if not path.exists() or checksum(path) != written:
+            raise InputError(
+                f"{path} is missing, damaged or was edited. Restore it from a copy, or make a new result "
+                "by giving the label file itself to `cellweave measure`."
+            )
+    return path
+
+
+def read_run(folder: Path) -> dict[str, Any]:
+    """Return what a result's ``run.json`` holds."""
+    path = folder / "run.json"
+    if not path.is_file():
+        refuse_batch(folder)
+        raise InputError(f"{folder} is not a result: it has no run.json. Give the folder that --out named.")
+    return read_record(path, FORMAT)
+
+
+def _read_volumes(stack: Stack) -> Labels:
+    if stack.source.format == "OME-Zarr":
+        volumes = [Lazy.of(stack.at(time)) for time in range(stack.n_times)]
+        return Lazy.series(volumes) if len(volumes) > 1 else volumes[0]
+    if stack.n_times == 1:
+        return read_labels(stack)
+    return np.stack([read_labels(stack.at(time)) for time in range(stack.n_times)])

@@ -1,0 +1,1 @@
+"""Workers, memory, and resuming a run over many images."""

@@ -1,0 +1,112 @@
+"""Segmenting a box of the image, or a coarser copy, with the labels put back on the image's grid."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from cellweave.errors import InputError
+from cellweave.lazy import Lazy
+from cellweave.options import Numbers, parse_whole
+from cellweave.pipeline.build_result import Found
+from cellweave.pipeline.computed_stacks import derived
+from cellweave.regions import common, extent, within
+from cellweave.result import Labels
+from cellweave.stack import Region, Stack
+
+Crop = str | Sequence[slice] | None
+
+
+@dataclass(frozen=True)
+class Part:
+    """A box of a ZYX volume, in which each block of `factors` voxels is replaced by its brightest."""
+
+    shape: tuple[int, int, int]
+    box: Region
+    factors: tuple[int, ...]
+
+    @classmethod
+    def parse(cls, stack: Stack, crop: Crop, downsample: Numbers) -> "Part":
+        box = _parse_crop(crop, stack.shape)
+        factors = parse_whole(downsample, "--downsample", 1, 64, "1,2,2") or [1, 1, 1]
+        kept = (min(factor, span.stop - span.start) for factor, span in zip(factors, box, strict=True))
+        return cls(stack.shape, box, tuple(kept))
+
+    @property
+    def depth(self) -> int:
+        return len(range(self.box[0].start, self.box[0].stop, self.factors[0]))
+
+    @property
+    def is_cropped(self) -> bool:
+        return self.box != tuple(slice(0, side) for side in self.shape)
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """What run.json records."""
+        crop = {"crop": ",".join(f"{span.start}:{span.stop}" for span in self.box)} if self.is_cropped else {}
+        return crop | ({"downsample": self.factors} if max(self.factors) > 1 else {})
+
+    def around(self, find: Callable[[Stack], Found]) -> Callable[[Stack], Found]:
+        """Return a function that runs `find` on this part of a volume."""
+        return (lambda volume: self._restore(find(self.of(volume)))) if self.settings else find
+
+    def of(self, stack: Stack) -> Stack:
+        """Return this part of a volume."""
+        shape = tuple(
+            -(-(span.stop - span.start) // k) for span, k in zip(self.box, self.factors, strict=True)
+        )
+
+        def read(number: int, region: Region) -> np.ndarray:
+            window = tuple(
+                slice(box.start + span.start * k, min(box.start + span.stop * k, box.stop))
+                for box, span, k in zip(self.box, region, self.factors, strict=True)
+            )
+            volume = stack.read(number, window)
+            for axis in np.flatnonzero(np.array(self.factors) > 1):
+                volume = np.maximum.reduceat(volume, range(0, volume.shape[axis], self.factors[axis]), axis)
+            return volume
+
+        spacing = np.multiply(stack.spacing, self.factors).tolist()
+        return derived(stack, lambda number: Lazy(shape, stack.dtype, partial(read, number)), shape, spacing)
+
+    def _enlarge(self, labels: Labels, region: Region) -> np.ndarray:
+        """Return a region of the image's grid, from labels of this part."""
+        out, part = np.zeros(extent(region), labels.dtype), common(region, self.box)
+        if all(extent(part)):
+            spans = zip(within(part, self.box), self.factors, strict=True)
+            rows = [np.arange(span.start, span.stop) // k for span, k in spans]
+            coarse = labels[tuple(slice(at[0], at[-1] + 1) for at in rows)]
+            out[within(part, region)] = coarse[np.ix_(*(at - at[0] for at in rows))]
+        return out
+
+    def _restore(self, found: Found) -> Found:
+        def enlarged(labels: Labels) -> Labels:
+            if labels is None:
+                return None
+            whole = Lazy(self.shape, labels.dtype, partial(self._enlarge, labels))
+            return whole if isinstance(labels, Lazy) else whole[:]
+
+        columns, objects = dict(found.columns), found.nuclei if found.cells is None else found.cells
+        if self.is_cropped and objects is not None:
+            cut = np.zeros(int(objects.max()) + 1, bool)
+            for axis, span in enumerate(self.box):
+                for face, inside in ((0, span.start > 0), (-1, span.stop < self.shape[axis])):
+                    cut[objects[*[slice(None)] * axis, face]] |= inside
+            columns["touches_crop"] = cut[1:]
+        return replace(found, cells=enlarged(found.cells), nuclei=enlarged(found.nuclei), columns=columns)
+
+
+def _parse_crop(crop: Crop, shape: Sequence[int]) -> Region:
+    spans = [slice(None)] * 3 if crop is None else crop
+    if isinstance(spans, str):
+        typed = [re.fullmatch(r"(-?\d+)?:(-?\d+)?", part) for part in spans.replace(" ", "").split(",")]
+        ends = [[None if end is None else int(end) for end in match.groups()] for match in typed if match]
+        spans = [slice(*pair) for pair in ends] if all(typed) else []
+    if len(spans) == 3 and all(isinstance(span, slice) and not span.step for span in spans):
+        box = tuple(slice(*span.indices(side)[:2]) for span, side in zip(spans, shape, strict=True))
+        if all(span.start < span.stop for span in box):
+            return box
+    example = ",".join(f"0:{side}" for side in shape)
+    raise InputError(f"--crop is {crop}. Give START:STOP in voxels for z, y and x, within {example}.")

@@ -1,0 +1,1 @@
+"""Our `quality`: an estimate of accuracy from the image alone."""

@@ -1,0 +1,46 @@
+"""Telling what the channels show, for labels that come without that knowledge."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from cellweave.labels.counts import renumber
+from cellweave.quality.estimate.rays import ROLES
+from cellweave.quality.estimate.score import Survey
+
+_SAMPLE = 150
+_LEAST_GAIN = 1.02
+
+
+def guess_roles(
+    channels: Iterable[np.ndarray], labels: np.ndarray, spacing: tuple[float, float, float]
+) -> dict[str, list[int]]:
+    """Return the roles under which the channels explain the labels best.
+
+    The best single channel comes first, and each of the others is added in the role where it helps, if any.
+    """
+    labels = renumber(labels)[0]
+    if not labels.any():
+        return {ROLES[0]: [0]}
+    survey = Survey(labels, spacing, _SAMPLE)
+    soft = [survey.layout.soften(channel) for channel in channels]
+
+    def scored(roles: dict[str, list[int]]) -> tuple[float, dict[str, list[int]]]:
+        mixed = {
+            role: np.sqrt(sum(soft[i] ** 2 for i in numbers) / len(numbers))
+            for role, numbers in roles.items()
+        }
+        return survey.judge(mixed).score, roles
+
+    def best_with(roles: dict[str, list[int]], number: int) -> tuple[float, dict[str, list[int]]]:
+        return max(
+            (scored(roles | {role: [*roles.get(role, []), number]}) for role in ROLES), key=lambda t: t[0]
+        )
+
+    alone = [best_with({}, number) for number in range(len(soft))]
+    first, *others = sorted(range(len(soft)), key=lambda number: -alone[number][0])
+    best = alone[first]
+    for number in others:
+        if (trial := best_with(best[1], number))[0] > _LEAST_GAIN * best[0]:
+            best = trial
+    return {role: sorted(best[1][role]) for role in ROLES if role in best[1]}

@@ -1,0 +1,110 @@
+"""Our `quality`: the mean average precision that the image itself suggests for some labels.
+
+Two small judges read rays (see `rays`). One says how well each object is likely to match a true one, and the
+other how likely an uncovered place is to lie in a missed object. They see only the image and the labels.
+"""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import resources
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from cellweave.labels.counts import renumber
+from cellweave.quality.estimate import rays
+from cellweave.quality.reference import THRESHOLDS
+
+FAULTS = ("loose outlines", "merged", "split", "spurious", "missed")
+
+_RAYS, _PROBE_RAYS = 64, 16
+_FALSE_ALARM = 0.02  # missed objects per typical volume, which would add up over a wide empty field
+
+
+@dataclass(frozen=True)
+class Quality:
+    """A score from 0 to 1, and where the rest was lost: `score` and the values of `lost` add up to 1."""
+
+    score: float
+    lost: dict[str, float]
+
+
+def quality(
+    channels: Mapping[str, np.ndarray], labels: np.ndarray, spacing: tuple[float, float, float]
+) -> Quality:
+    """Judge ZYX labels by the image alone.
+
+    Parameters
+    ----------
+    channels : mapping
+        A ZYX volume under "nucleus", "membrane" or "cytoplasm". With only "nucleus" the labels are taken
+        for nuclei, and otherwise for whole cells.
+    spacing : (z, y, x)
+        The voxel size, of which only the proportions matter.
+    """
+    labels = renumber(labels)[0]
+    if not labels.any():
+        return Quality(0.0, dict.fromkeys(FAULTS, 0.0) | {"missed": 1.0})
+    survey = Survey(labels, spacing)
+    return survey.judge({role: survey.layout.soften(channel) for role, channel in channels.items()})
+
+
+class Survey:
+    """The rays through labels 1..N, which can be laid over one choice of channels after another."""
+
+    def __init__(self, labels: np.ndarray, spacing: tuple[float, float, float], sample: int = 1000) -> None:
+        self.layout, self.sample = rays.Layout.of(labels, spacing), sample
+        by_size = np.argsort(self.layout.sizes[1:], kind="stable") + 1
+        count = min(len(by_size), sample)
+        self.each_stands_for = len(by_size) / count
+        chosen = by_size[((np.arange(count) + 0.5) * self.each_stands_for).astype(int)]
+        self.rays = rays.through_objects(self.layout, chosen, _RAYS)
+
+    def judge(self, soft: Mapping[str, np.ndarray]) -> Quality:
+        """Return the quality, given channels by role that have been through `layout.soften`."""
+        inside = {role: rays.read_along(self.rays, image, self.layout) for role, image in soft.items()}
+        verdicts = _ask("objects", *rays.features(self.rays, inside, inside, self.layout.flat))
+        logits, log_held, fault_logits = np.split(verdicts, [len(THRESHOLDS), len(THRESHOLDS) + 1], axis=1)
+        matches = np.minimum.accumulate(expit(logits), axis=1)
+        held = np.maximum(np.exp(log_held[:, 0].clip(max=7)), matches[:, 0])  # true objects within each
+        missed = self._missed(soft, inside) / self.each_stands_for
+        hits = matches.sum(axis=0)
+        score = float(np.mean(hits / (held.sum() + missed + len(held) - hits)))
+        blame = (1 - matches.mean(axis=1) + np.maximum(held - 1, 0)) @ softmax(fault_logits, axis=1)
+        blame = np.append(blame, missed)
+        return Quality(score, dict(zip(FAULTS, ((1 - score) * blame / blame.sum()).tolist(), strict=True)))
+
+    def _missed(self, soft: Mapping[str, np.ndarray], inside: Mapping[str, np.ndarray]) -> float:
+        """Estimate how many objects lie where there is no label."""
+        places, voxels = rays.place_probes(self.layout, soft, 2 * self.sample)
+        if not len(places):
+            return 0.0
+        probes = rays.around_probes(self.layout, places, _PROBE_RAYS)
+        around = {role: rays.read_along(probes, image, self.layout) for role, image in soft.items()}
+        density = np.exp(
+            _ask("probes", *rays.features(probes, around, inside, self.layout.flat))[:, 0].clip(max=2)
+        )
+        return float(np.maximum(density - _FALSE_ALARM, 0) @ voxels / self.layout.typical)
+
+
+def _ask(judge: str, ray_rows: np.ndarray, site_rows: np.ndarray) -> np.ndarray:
+    """Pass each ray through two layers, average over each site's rays, and pass that through three more."""
+    weights = _weights()
+
+    def layer(number: int, rows: np.ndarray) -> np.ndarray:
+        return rows @ weights[f"{judge}.{number}.weight"].T + weights[f"{judge}.{number}.bias"]
+
+    hidden = ray_rows.reshape(-1, ray_rows.shape[-1])
+    for number in (0, 1):
+        hidden = np.maximum(layer(number, hidden), 0)
+    hidden = np.hstack([hidden.reshape(*ray_rows.shape[:2], -1).mean(axis=1), site_rows])
+    for number in (2, 3):
+        hidden = np.maximum(layer(number, hidden), 0)
+    return layer(4, hidden)
+
+
+@functools.cache
+def _weights() -> dict[str, np.ndarray]:
+    with resources.files(__package__).joinpath("judges.npz").open("rb") as file, np.load(file) as stored:
+        return {name: values.astype(np.float32) for name, values in stored.items()}

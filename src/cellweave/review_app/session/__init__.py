@@ -1,0 +1,1 @@
+"""The state of a result under review, with no HTTP."""

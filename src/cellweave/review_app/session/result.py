@@ -1,0 +1,135 @@
+"""A result that is open for review: its corrected cells, read a box at a time."""
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cellweave.correction.applying import corrected_labels, corrected_tables
+from cellweave.errors import InputError
+from cellweave.io.images import ImageLike
+from cellweave.io.store.edits import EditLog, saving
+from cellweave.io.store.output import own_file
+from cellweave.io.store.provenance import open_input
+from cellweave.io.store.results import read_result, read_run, result_labels, result_tables
+from cellweave.io.tile_cache import Bricks
+from cellweave.pipeline.channels import recorded_roles
+from cellweave.pipeline.scoring import check_grid
+from cellweave.report.result import write_report
+from cellweave.report.review import review_sections
+from cellweave.stack import Region
+
+_KEPT_BYTES = 2**30
+
+
+class Reviewed:
+    """The labels, tables and image of a result folder, with its log of edits applied."""
+
+    def __init__(self, folder: Path, image: ImageLike = None) -> None:
+        self.folder, self.run = folder, read_run(folder)
+        self.volumes = result_labels(folder, original=True)
+        self.kind, self.objects = next(iter(self.volumes.items()))
+        self.image = open_input(self.run, image, must_match=True)
+        if self.image:
+            check_grid(self.image, self.objects)
+        self.stains = self._stains()
+        z, y, x = self.voxel_size = tuple(self.run["voxel_size_um"])
+        self.spacing: tuple[float, float, float] = (z or x or 1, y or x or 1, x or 1)
+        self.original = result_tables(folder, original=True)
+        self.typical_voxels = float(self.original[0]["voxels"].median())
+        self.log, self.bricks = EditLog(folder, self.run), Bricks(_KEPT_BYTES)
+        self._tables: tuple[Any, Any] = None, None
+        self._reporting = threading.Lock()
+
+    def tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the cells and their contacts as they are now."""
+        edits, (known, tables) = self.log.history.edits, self._tables
+        if known is not edits:
+            self._tables = _, tables = edits, corrected_tables(*self.original, edits)
+        return tables
+
+    def table(self, time: int) -> pd.DataFrame:
+        """Return the cells of one time point."""
+        return _at(self.tables()[0], time)
+
+    def row(self, time: int, label: int) -> dict[str, Any]:
+        table = self.table(time)
+        for row in table[table["label"] == label].to_dict("records"):
+            return row
+        raise InputError(f"There is no label {label}. It may have been merged or deleted.")
+
+    def neighbours(self, time: int, label: int) -> list[int]:
+        """Return the labels that a cell touches, the broadest contact first."""
+        contacts = _at(self.tables()[1], time)
+        own = contacts[(contacts["label_a"] == label) | (contacts["label_b"] == label)]
+        return (own["label_a"] + own["label_b"] - label)[own["faces"].sort_values().index[::-1]].tolist()
+
+    def box(self, rows: Sequence[Mapping[str, Any]], margin: int = 0) -> Region:
+        """Return the slices that hold some cells, and a margin where there is room."""
+        return tuple(
+            slice(
+                max(min(row[f"{axis}_start"] for row in rows) - margin, 0),
+                min(max(row[f"{axis}_stop"] for row in rows) + margin, side),
+            )
+            for axis, side in zip("zyx", self.objects.shape, strict=True)
+        )
+
+    def labels(self, time: int, region: Region) -> np.ndarray:
+        """Return the corrected objects in a region, whose slices have starts and no steps."""
+        block = self.bricks.read(self.objects.at(time), 0, region)
+        return corrected_labels(block, [part.start for part in region], time, self.log.history.edits)
+
+    def in_nucleus(self, time: int, region: Region) -> np.ndarray | None:
+        """Return where there was a nucleus before any edit; it is one still wherever there is a cell."""
+        if len(self.volumes) < 2:
+            return None
+        return self.bricks.read(self.volumes["nuclei"].at(time), 0, region) > 0
+
+    def pixels(self, time: int, channel: int, region: Region) -> np.ndarray:
+        assert self.image
+        return self.bricks.read(self.image.at(time), channel, region)
+
+    def walls(self, time: int, region: Region) -> np.ndarray | None:
+        """Return an image that is high between objects: the membrane, or else the dark of a filling stain."""
+        roles = ("membrane", "cytoplasm") if self.kind == "cells" else ("nucleus",)
+        for role in filter(self.stains.get, roles):
+            parts = [self.pixels(time, number, region).astype(np.float32) for number in self.stains[role]]
+            total = np.sum([part / (part.std() or 1) for part in parts], axis=0)
+            return total if role == "membrane" else -total
+        return None
+
+    def update_report(self) -> None:
+        """Bring ``report.html`` up to date. The run's own is kept as ``report-original.html``."""
+        report, first = self.folder / "report.html", self.folder / "report-original.html"
+        with self._reporting:
+            if not self.log.path.exists():
+                return
+            # The report gets the date of the log that it shows.
+            stamp = self.log.path.stat().st_mtime_ns
+            if report.exists() and report.stat().st_mtime_ns == stamp:
+                return
+            self.log.catch_up()
+            sections = review_sections(self.log.history, self.kind)
+            with saving(report), own_file(report) as partial:
+                write_report(partial, read_result(self.folder), self.image, self.stains, sections)
+                os.utime(partial, ns=(stamp, stamp))
+                if report.exists() and not first.exists():
+                    report.rename(first)
+
+    def _stains(self) -> dict[str, list[int]]:
+        """The channels by role, as the run's settings name them."""
+        names = self.run["input"]["channels"] if self.run["input"] else []
+        if self.image and names and len(names) != len(self.image.channels):
+            raise InputError(
+                f"{self.image.source.name} has {len(self.image.channels)} channels, but the result's image "
+                f"had {len(names)}. Give that one with --image."
+            )
+        return recorded_roles(self.run) if self.image else {}
+
+
+def _at(table: pd.DataFrame, time: int) -> pd.DataFrame:
+    return table[table["t"] == time] if "t" in table else table

@@ -1,0 +1,1 @@
+"""Meshes, outlines and colours of labelled objects."""

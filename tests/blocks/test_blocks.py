@@ -1,0 +1,404 @@
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import tifffile
+from distributed import Client
+from filelock import FileLock
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.ndimage import maximum_filter, minimum_filter
+from scipy.spatial import KDTree
+from skimage.measure import label
+
+import cellweave
+from cellweave import InputError, lazy
+from cellweave.blocks.grid import Blocks
+from cellweave.blocks.tasks import find_in_blocks
+from cellweave.io.export.ome_tiff import write_ome_tiff
+from cellweave.lazy import Lazy
+from cellweave.measurement.table import measure_labels
+from cellweave.models.adapters.protocol import PlaneModel
+from cellweave.parallel.pool import Pool
+from cellweave.pipeline.build_result import Found
+from cellweave.pipeline.channels import read_scene
+from cellweave.pipeline.normalise import LargeScene, sample_markers
+from cellweave.quality.reference import accuracy
+from cellweave.simulate.optics import Microscope
+from cellweave.simulate.specimen import simulate
+from cellweave.simulate.stains import Stains
+from cellweave.simulate.tissue import Tissue
+
+SIZE = (1.0, 0.5, 0.5)
+OPTIONS = {"nucleus": 0, "membrane": 1, "block": (16, 60, 60), "memory": "2GB"}
+ARGUMENTS = ["--nucleus", "0", "--membrane", "1", "--block", "16,60,60", "--memory", "2GB"]
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    specimen = simulate((32, 120, 180), Tissue(diameter=20), Stains(), Microscope(), seed=0)
+    path = tmp_path_factory.mktemp("image") / "image.ome.tif"
+    write_ome_tiff(path, (specimen.image[:2] * 1000 + 100).clip(0).astype(np.uint16), "CZYX", SIZE)
+    return path
+
+
+@pytest.fixture(scope="module")
+def whole(image):
+    return cellweave.segment(image, nucleus=0, membrane=1)
+
+
+@pytest.fixture(scope="module")
+def blockwise(image, tmp_path_factory):
+    return cellweave.segment(image, out=tmp_path_factory.mktemp("blocks") / "out", workers=1, **OPTIONS)
+
+
+def voronoi(shape, count, seed=0):
+    seeds = np.random.default_rng(seed).uniform(0, shape, (count, 3))
+    nearest = KDTree(seeds).query(np.moveaxis(np.indices(shape), 0, -1))[1]
+    return label(nearest + 1, connectivity=1).astype(np.uint16)
+
+
+def same_objects(a, b):
+    return (
+        len(np.unique(np.asarray(a).astype(np.int64) << 32 | np.asarray(b)))
+        == len(np.unique(a))
+        == len(np.unique(b))
+    )
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", *map(str, arguments)]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, **options)
+
+
+def wait_for(condition, process=None):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        assert process is None or process.poll() is None, process.stderr.read()
+        time.sleep(0.01)
+
+
+def finished_blocks(folder):
+    return {path.name: path.stat().st_mtime_ns for path in folder.glob(".out.unfinished/*/*/found-*.npz")}
+
+
+def test_blocks_give_the_cells_of_the_whole_image(whole, blockwise):
+    cells, nuclei = np.asarray(blockwise.cells), np.asarray(blockwise.nuclei)
+    assert accuracy(whole.cells, cells).ap50 >= 0.99
+    assert accuracy(whole.nuclei, nuclei).ap50 >= 0.99
+    assert np.array_equal(nuclei, cells * (nuclei > 0))
+    assert label(cells, connectivity=1).max() == cells.max() == len(blockwise.table)
+    assert list(blockwise.table) == list(whole.table)
+    details = blockwise.run["details"][0]
+    assert details["blocks"] == 6
+    assert details["width_of_cells_um"] == whole.run["details"][0]["width_of_cells_um"]
+    assert [path.name for path in blockwise.folder.parent.iterdir()] == ["out"]
+    assert (blockwise.folder / "cells.ome.zarr").is_dir()
+
+
+def test_a_block_has_the_contrast_of_the_whole_image(monkeypatch):
+    monkeypatch.setattr("cellweave.models.contrast._SAMPLE", 1000)
+    monkeypatch.setattr("cellweave.pipeline.normalise.tiles", lambda shape, _: lazy.grid(shape, (4, 7, 9)))
+    pixels = np.random.default_rng(0).gamma(1, 100, (3, 10, 20, 30)).astype(np.uint16)
+    stack, roles = (
+        cellweave.open_image(pixels, axes="CZYX", voxel_size=SIZE),
+        {"nucleus": [2, 0], "membrane": [1]},
+    )
+    region = np.s_[2:7, 5:20, 0:11]
+    block = LargeScene.of(stack, roles, sample_markers(stack, roles, Pool())).block(region)
+    for role, channel in read_scene(stack, roles).channels.items():
+        assert np.array_equal(block.channels[role], channel[region])
+
+
+def test_cells_across_faces_edges_and_corners_and_longer_than_the_overlap_come_out_whole(tmp_path):
+    truth = np.zeros((64, 64, 160), np.uint16)
+    boxes = (
+        np.s_[8:16, 8:16, 28:36],
+        np.s_[8:16, 27:36, 60:69],
+        np.s_[28:37, 28:36, 92:100],
+        np.s_[44:52, 29:36, 3:157],
+    )
+    for number, box in enumerate(boxes, 1):
+        truth[box] = number
+    rng = np.random.default_rng(0)
+    views = [
+        np.stack([np.append(0, rng.permutation(9) + 1)[plane] for plane in np.moveaxis(truth, axis, 0)], axis)
+        for axis in range(3)
+    ]
+    result = cellweave.compose(*views, out=tmp_path / "out", block=(32, 32, 32), workers=1)
+    assert result.run["details"][0]["overlap_voxels"][2] < 154
+    assert same_objects(result.cells, cellweave.compose(*views).cells)
+    assert sorted(result.table["voxels"]) == sorted(np.bincount(truth.ravel())[1:])
+
+
+@settings(max_examples=8)
+@given(st.tuples(*[st.integers(10, 30)] * 3), st.integers(0, 99), st.booleans())
+def test_stitching_keeps_what_blocks_agree_on_and_stays_sound_when_they_do_not(
+    tmp_path_factory, sides, seed, agree
+):
+    shape = (20, 24, 30)
+
+    def method(region):
+        truth = voronoi(shape, 30, seed + (not agree) * sum(span.start for span in region))
+        return Found(label(truth[region], connectivity=1).astype(np.uint16))
+
+    blocks = Blocks(shape, tuple(map(min, sides, shape)), (6, 6, 6))
+    cells = np.asarray(
+        find_in_blocks(method, blocks, tmp_path_factory.mktemp("work"), Pool(), {}, [])[0].cells
+    )
+    assert label(cells, connectivity=1).max() == cells.max() == len(np.unique(cells[cells > 0]))
+    if agree:
+        assert accuracy(voronoi(shape, 30, seed), cells).ap50 > 0.95
+        assert cells.astype(bool).mean() > 0.995
+
+
+@given(st.tuples(*[st.integers(1, 300)] * 3), st.integers(4, 30), st.integers(10**4, 10**7))
+def test_planned_blocks_fit_and_tile_the_volume(shape, reach, room):
+    blocks = Blocks.cheapest(shape, [reach] * 3, np.prod, room)
+    if blocks is None:
+        assert np.prod(np.minimum(shape, 4 * reach)) > room
+        return
+    volume = np.empty(shape, bool)
+    assert sum(volume[blocks.region(i)].size for i in range(len(blocks))) == volume.size
+    assert max(volume[blocks.region(i, blocks.halo)].size for i in range(len(blocks))) <= room
+
+
+def test_tiles_measure_what_the_whole_does(mosaic, monkeypatch):
+    monkeypatch.setattr("cellweave.measurement.table.tiles", partial(lazy.grid, sides=(5, 17, 11)))
+    stack = cellweave.open_image(mosaic.image, axes="CZYX")
+    volumes = mosaic.cells * 1000, mosaic.nuclei
+    wrapped = (Lazy(volume.shape, volume.dtype, volume.__getitem__) for volume in volumes)
+    both = (
+        measure_labels(*labels, voxel_size=mosaic.voxel_size, stack=stack) for labels in (wrapped, volumes)
+    )
+    for tiled, expected in zip(*both, strict=True):
+        pd.testing.assert_frame_equal(tiled, expected, atol=1e-6)
+
+
+def test_more_than_65535_cells_in_a_series(tmp_path):
+    cubes = (
+        np.arange(1, 34**3 + 1, dtype=np.uint16).reshape(34, 34, 34).repeat(4, 0).repeat(4, 1).repeat(4, 2)
+    )
+    series = np.stack([cubes, cubes])
+    result = cellweave.compose(series, series, series, out=tmp_path / "out", block=(136, 136, 70), workers=1)
+    assert result.table["label"].tolist() == list(range(1, 2 * 34**3 + 1))
+    assert result.cells.dtype == np.uint32
+    assert same_objects(result.cells[1], cubes)
+    assert result.cells[1, :].min() == 34**3 + 1
+
+
+@pytest.mark.parametrize("percentiles", [(1, 99.8), None])
+def test_another_model_runs_in_blocks_with_one_contrast(tmp_path, percentiles):
+    truth = voronoi((24, 60, 60), 40)
+    inside = (minimum_filter(truth, 3) == maximum_filter(truth, 3)) & (truth % 3 > 0)
+    pixels = inside * np.where(np.arange(60) < 14, 100, 30).astype(np.uint8)
+
+    def run(planes):
+        level = planes.samples["nucleus"].max() / 2 if planes.samples else 0.5
+        return {"nuclei": [label(plane > level, connectivity=1) for plane in planes.showing("nuclei")]}
+
+    options = {"nucleus": 0, "voxel_size": (1, 1, 1), "diameter": 8, "workers": 1}
+    options["model"] = PlaneModel(run, percentiles=percentiles)
+    expected = cellweave.segment(pixels, **options).nuclei
+    result = cellweave.segment(pixels, out=tmp_path / "out", block=(24, 30, 30), **options)
+    assert expected[..., :14].any()
+    assert not result.nuclei[..., 14:].any()
+    assert accuracy(expected, np.asarray(result.nuclei)).ap50 == 1
+
+
+def test_nuclei_are_composed_with_their_cells_in_blocks(mosaic, tmp_path):
+    nuclei = mosaic.nuclei * (mosaic.nuclei != 5)
+    options = {"nuclei": nuclei, "drop": "no_nucleus", "workers": 1}
+    expected = cellweave.compose(*[mosaic.cells] * 3, **options)
+    result = cellweave.compose(*[mosaic.cells] * 3, out=tmp_path / "out", block=(12, 20, 20), **options)
+    assert len(result.table) == 11
+    assert same_objects(result.cells, expected.cells)
+    assert same_objects(result.nuclei, expected.nuclei)
+
+
+def test_crop_downsample_and_drop_work_in_blocks(image, tmp_path):
+    options = {"nucleus": 0, "crop": ":,10:100,21:", "downsample": "1,1,2", "drop": "touches_border"}
+    expected = cellweave.segment(image, **options)
+    result = cellweave.segment(image, out=tmp_path / "out", block=(16, 90, 40), workers=1, **options)
+    assert result.cells is None
+    assert accuracy(expected.nuclei, np.asarray(result.nuclei)).ap50 > 0.9
+    assert result.run["removed"]["nuclei: flagged touches_border"] > 0
+
+
+def test_a_large_result_is_measured_scored_and_exported_like_a_small_one(
+    image, blockwise, tmp_path, monkeypatch
+):
+    cells, nuclei = np.asarray(blockwise.cells), np.asarray(blockwise.nuclei)
+    small = cellweave.measure(cells, image, nuclei=nuclei, out=tmp_path / "small")
+    expected = cellweave.score(image, small.folder, reference=cells[:, ::-1], nucleus=0, membrane=1)
+    monkeypatch.setattr("cellweave.api.measure.labels_need", lambda stack: 1e15)
+    for module in ("api.score", "blocks.scoring"):
+        monkeypatch.setattr(f"cellweave.{module}.score_need", lambda _, shape: 2000 * np.prod(shape))
+    measured = cellweave.measure(blockwise.folder, out=tmp_path / "measured", memory="2GB")
+    assert (measured.folder / "nuclei.ome.zarr").is_dir()
+    carried = ["confidence", "several_nuclei", "stray_nucleus"]  # labels alone do not tell these
+    pd.testing.assert_frame_equal(measured.table[carried], blockwise.table[carried], atol=1e-6)
+    tables = (result.table.drop(columns=carried, errors="ignore") for result in (measured, small))
+    pd.testing.assert_frame_equal(*tables, atol=1e-6)
+    scores = cellweave.score(image, blockwise.folder, reference=cells[:, ::-1], memory="1.1GB")
+    assert scores["quality"] == pytest.approx(expected["quality"], abs=0.08)
+    assert all(scores[key] == expected[key] for key in ("objects", "median_volume_um3", "reference"))
+    assert "blocks" in scores["notes"][-1]
+    for to, name in (("stl", "nuclei/*"), ("imagej", "*.tif"), ("geojson", "*.geojson")):
+        exports = []
+        for number, source in enumerate((blockwise.folder, small.folder)):
+            cellweave.export(source, to, out=tmp_path / f"{to}{number}")
+            exports.append({path.name: path.read_bytes() for path in (tmp_path / f"{to}{number}").glob(name)})
+        assert exports[0] == exports[1] != {}
+    cellweave.export(blockwise.folder, "ome-zarr", out=tmp_path / "zarr")
+    assert np.array_equal(cellweave.open_image(tmp_path / "zarr/image.ome.zarr/labels/cells").read(), cells)
+
+
+def test_a_stack_of_64_by_1024_by_1024_stays_within_1gb(tmp_path):
+    pixels = np.random.default_rng(0).integers(90, 110, (64, 1024, 1024), np.uint16)
+    z, y, x = np.ogrid[-32:32, -32:32, -32:32]
+    for corner in (0, 224, 480, 960):
+        pixels[:, corner : corner + 64, corner : corner + 64][z**2 + y**2 + x**2 < 25**2] += 500
+    tifffile.imwrite(tmp_path / "a.tif", pixels)
+    arguments = "--nucleus", 0, "--voxel-size", "1,1,1", "--axes", "ZYX", "--diameter", 50, "--memory", "1GB"
+    peak = 0
+    with start("cellweave", "segment", tmp_path / "a.tif", *arguments, "--out", tmp_path / "out") as run:
+        while run.poll() is None:
+            peak = max(peak, psutil.Process(run.pid).memory_info().rss)
+            time.sleep(0.01)
+        assert "Working in blocks" in run.stderr.read()
+    assert peak < 1e9
+    assert len(cellweave.read_result(tmp_path / "out").table) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cure"),
+    [
+        (["--memory", "510MB"], "Give --memory 0.8GB or more"),
+        (["--block", "16,120,180", "--diameter", 1, "--memory", "0.8GB"], "Give a smaller one"),
+        (["--memory", "4"], "as in 4GB"),
+        (["--block", "64"], "Give 3 whole numbers"),
+        (["--block", "16,64,64", "--method", "paper"], "--method paper needs the whole image"),
+        (["--scheduler", "nonsense://"], "dask scheduler"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_anything_is_written(cli, image, tmp_path, arguments, cure):
+    run = cli("segment", image, "--nucleus", 0, "--out", tmp_path / "out", *arguments)
+    assert run.exit_code == 2
+    assert cure in run.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_goes_on_after_ctrl_c_a_kill_and_a_full_disk(cli, image, blockwise, tmp_path):
+    command = "cellweave", "segment", image, *ARGUMENTS, "--workers", 2, "--out", tmp_path / "out"
+    for stop in (signal.SIGINT, signal.SIGKILL):
+        before = finished_blocks(tmp_path)
+        with start(*command) as run:
+            wait_for(lambda: len(finished_blocks(tmp_path)) > len(before), run)  # noqa: B023
+            run.send_signal(stop)
+            assert "Traceback" not in run.stderr.read()
+        assert run.returncode != 0
+        assert not (tmp_path / "out").exists()
+        assert finished_blocks(tmp_path).items() > before.items()
+    limit = (blockwise.folder / "report.html").stat().st_size // 2
+    with start(
+        *command, preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
+    ) as run:
+        assert "File too large" in run.stderr.read()
+    assert run.returncode == 2
+    assert not (tmp_path / "out").exists()
+    assert "6 of 6 blocks are done already" in cli(*command[1:]).stderr
+    assert np.array_equal(cellweave.read_result(tmp_path / "out").cells, blockwise.cells)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+@pytest.mark.parametrize("change", ["nothing", "input", "setting", "version"])
+def test_only_unchanged_work_is_reused(cli, tmp_path, monkeypatch, change):
+    truth = voronoi((16, 40, 40), 20)
+    write_ome_tiff(tmp_path / "xy.tif", truth, "ZYX", SIZE)
+    command = (
+        "compose",
+        "--xy",
+        tmp_path / "xy.tif",
+        "--block",
+        "16,20,20",
+        "--workers",
+        1,
+        "--out",
+        tmp_path / "out",
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "cellweave.pipeline.build_result.write_report", lambda *_: signal.raise_signal(signal.SIGINT)
+        )
+        assert cli(*command).exit_code == 130
+    if change == "input":
+        status = (tmp_path / "xy.tif").stat()
+        write_ome_tiff(tmp_path / "xy.tif", truth[:, ::-1], "ZYX", SIZE)
+        os.utime(tmp_path / "xy.tif", ns=(status.st_atime_ns, status.st_mtime_ns))
+    if change == "version":
+        monkeypatch.setattr("cellweave.io.store.scratch.version", lambda name: "99")
+    run = cli(*command, *(["--xz", tmp_path / "xy.tif"] * (change == "setting")))
+    assert run.exit_code == 0
+    assert ("done already" in run.stderr) == (change == "nothing")
+
+
+def test_a_log_shows_every_stage_and_its_progress(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("cellweave.progress._LOG_EVERY", 0)
+    write_ome_tiff(tmp_path / "xy.tif", voronoi((16, 40, 40), 20), "ZYX", SIZE)
+    options = "--block", "16,20,20", "--workers", 1, "--out", tmp_path / "out"
+    log = cli("compose", "--xy", tmp_path / "xy.tif", *options).stderr
+    for line in (
+        "4 blocks: 25%",
+        "Matching blocks: 50%",
+        "Stitching: 75%",
+        "Measuring: 100%",
+        "Saving: 100%",
+    ):
+        assert line in log
+
+
+def test_two_runs_cannot_share_a_folder(image, tmp_path):
+    with FileLock(tmp_path / ".out.unfinished/run.lock"), pytest.raises(InputError, match="Another run"):
+        cellweave.segment(image, out=tmp_path / "out", **OPTIONS)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_labels(image, blockwise, tmp_path):
+    note, loopback = (
+        tmp_path / "scheduler.json",
+        ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"],
+    )
+    loopback += ["--no-dashboard", "--scheduler-file", note]
+    processes = [start("dask", "scheduler", "--port", 0, *loopback)]
+    try:
+        wait_for(lambda: note.exists() and note.read_text().endswith("}"), processes[0])
+        address = json.loads(note.read_text())["address"]
+        processes += [start("dask", "worker", "--no-nanny", "--nthreads", 1, *loopback) for _ in range(2)]
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+        run = start(
+            "cellweave", "segment", image, *ARGUMENTS, "--scheduler", address, "--out", tmp_path / "out"
+        )
+        processes.append(run)
+        wait_for(lambda: finished_blocks(tmp_path), run)
+        processes[1].kill()
+        assert len(finished_blocks(tmp_path)) < 6
+        assert run.wait(300) == 0, run.stderr.read()
+    finally:
+        for process in processes:
+            process.kill()
+            process.communicate()
+    result = cellweave.read_result(tmp_path / "out")
+    assert np.array_equal(result.cells, blockwise.cells)
+    assert np.array_equal(result.nuclei, blockwise.nuclei)
+    assert (tmp_path / "out/cells.csv").read_bytes() == (blockwise.folder / "cells.csv").read_bytes()
