@@ -85,6 +85,7 @@ def test_effect_sizes():
     assert row["hedges_g"] == pytest.approx(4 / np.sqrt(30 / 7) * (1 - 3 / 27))
     assert len(table) == 10 and table.loc["one", "a"][["difference_low", "hedges_g"]].isna().all()
     assert np.isnan(table.loc["also", "same"]["hedges_g"])
+    assert table.index[:4].tolist() == [(group, "a") for group in ("b", "one", "same", "also")]
     assert effects({"a": a}).empty
 
 

@@ -143,6 +143,10 @@ def test_one_bad_outline_keeps_all_out(study, tmp_path):
     with pytest.raises(InputError, match="'z' is not a stack"):
         evaluate(study, outlines=tmp_path / "drawn")
     assert not list(study.outlines())
+    evaluate(study, outlines=tmp_path / "drawn/a__c3_xy.roi", rater="Ann")
+    with pytest.raises(InputError, match="'z' is not a stack"):
+        evaluate(study, outlines=tmp_path / "drawn", forget_rater="Ann")
+    assert len(study.outlined()) == 1
 
 
 def test_verdicts(study):
@@ -298,6 +302,17 @@ def test_an_outline_file_is_not_taken_for_a_new_image(study, tmp_path):
     save_outline(tmp_path / "Ann/a__c3_xy.roi", 20)
     found = evaluate(study, outlines=tmp_path / "Ann")
     assert found.accuracy["dice"][0] == 1 and not found.notices
+
+
+def test_files_from_before_a_swap_of_names_are_not_taken_for_the_other_stack(study, tmp_path):
+    save_outline(tmp_path / "Ann/a__c3_xy.roi", 24)
+    evaluate(study, outlines=tmp_path / "Ann")
+    judge(study, "stack,auto\na/c3,usable\n")
+    save_block(tmp_path / "stacks/a/c3.ome.tif", 12)
+    save_block(tmp_path / "stacks/a/c1.ome.tif", 24)
+    run(tmp_path / "stacks", out=study.folder, workers=1)
+    assert len(evaluate(study, outlines=tmp_path / "Ann", verdicts=study.folder / "sheet.csv").notices) == 2
+    assert given(study) == {("a/c1", "auto"): "usable"} and study.outlined()["stack"].tolist() == ["a/c1"]
 
 
 def test_copies_of_an_image_keep_their_own_verdicts(study, tmp_path):

@@ -48,11 +48,11 @@ def demo(out: Folder = "cellweave-demo", *, overwrite: bool = False) -> Path:
                 write_ome_tiff(path, _draw(truths[name].max(axis), rng), "YX", (None, None, None))
     best = evaluate(study, outlines=out / "outlines").best
     rows = [
-        (name, recipe, _judge(study.mask(name, recipe).array(), truth), "simulated")
+        (name, recipe, _judge(study.mask(name, recipe).array(), truth))
         for name, truth in truths.items()
         for recipe in best
     ]
-    write_table(out / "verdicts.csv", pd.DataFrame(rows, columns=["stack", "recipe", "verdict", "note"]))
+    write_table(out / "verdicts.csv", pd.DataFrame(rows, columns=["stack", "recipe", "verdict"]))
     evaluate(study, verdicts=out / "verdicts.csv")
     page = report(study)
     record_checksums(out, _RECORD)

@@ -48,10 +48,13 @@ def counted(database: sqlite3.Connection, stack: str | None = None) -> list[Entr
 
 
 def earlier(database: sqlite3.Connection, entry: Entry) -> list[Entry]:
-    """Return the entries on the same thing, oldest first, whichever pixels and mask they were about."""
+    """Return the entries on the same thing, oldest first, whichever pixels and mask they were about.
+
+    They include those of a stack that had this name before a rename, as a file from that time still means it.
+    """
     rows = database.execute(
-        f"SELECT {_COLUMNS} FROM entries WHERE (stack, kind, recipe, rater, view) = (?, ?, ?, ?, ?) "
-        "AND NOT undone ORDER BY number",
+        f"SELECT {_COLUMNS} FROM entries WHERE (stack = ?1 OR first_name = ?1) "
+        "AND (kind, recipe, rater, view) = (?2, ?3, ?4, ?5) AND NOT undone ORDER BY number",
         [entry.stack, entry.kind, entry.recipe, entry.rater, entry.view],
     )
     return [Entry(*row) for row in rows]
@@ -64,7 +67,8 @@ def add(database: sqlite3.Connection, entries: Iterable[Entry], undoable: bool =
     for rater in {entry.rater for entry in entries}:
         database.execute("DELETE FROM entries WHERE undone AND rater = ?", [rater])
     for entry in entries:
-        put(database, "entries", {"change": last + 1 if undoable else 0, "undone": False} | vars(entry))
+        place = {"change": last + 1 if undoable else 0, "undone": False, "first_name": entry.stack}
+        put(database, "entries", place | vars(entry))
 
 
 def add_typed(database: sqlite3.Connection, note: Entry) -> None:
@@ -76,6 +80,18 @@ def add_typed(database: sqlite3.Connection, note: Entry) -> None:
         update(database, "entries", {"value": note.value}, number=last[0])
     else:
         add(database, [note])
+
+
+def delete_outlines(
+    database: sqlite3.Connection, rater: str, stack: str | None = None, view: str | None = None
+) -> int:
+    """Delete a rater's outlines with their history: all, or those of a stack or view. Returns how many."""
+    which = "kind = 'outline' AND rater = ? AND stack = coalesce(?, stack) AND view = coalesce(?, view)"
+    (count,) = database.execute(
+        f"SELECT count(*) FROM standing WHERE {which}", [rater, stack, view]
+    ).fetchone()
+    database.execute(f"DELETE FROM entries WHERE {which}", [rater, stack, view])
+    return count
 
 
 def next_change(database: sqlite3.Connection, rater: str, redo: bool) -> list[dict[str, Any]]:

@@ -103,10 +103,9 @@ def evaluate(
     study = open_finished(study)
     if rater is not None and outlines is None:
         raise InputError("--rater says who drew the outlines. Give them with --outlines.")
-    if forget_rater is not None and not study.remove_outlines(forget_rater):
-        raise InputError(f"The study has no outlines by {forget_rater!r}. Check the spelling.")
     drawn, sheet = (None if path is None else Path(path) for path in (outlines, verdicts))
-    skipped = import_files(study, drawn, rater, sheet) if drawn or sheet else []
+    changes = drawn or sheet or forget_rater is not None
+    skipped = import_files(study, drawn, rater, sheet, forget_rater) if changes else []
     found = assess(study)
     return replace(found, notices=found.notices + skipped)
 

@@ -40,7 +40,9 @@ from cellweave.words import counted
 _CHANGED = "is about an earlier image or mask"
 
 
-def import_files(study: Study, outlines: Path | None, rater: str | None, verdicts: Path | None) -> list[str]:
+def import_files(
+    study: Study, outlines: Path | None, rater: str | None, verdicts: Path | None, forget_rater: str | None
+) -> list[str]:
     """Save all that these files add, or nothing. Returns a line on each thing that was skipped."""
     stacks = study.stacks()
     names = Names(Sample(row.stack, Path(row.path), row.group) for row in stacks.itertuples())
@@ -48,6 +50,8 @@ def import_files(study: Study, outlines: Path | None, rater: str | None, verdict
     drawn = list(_read_outlines(study, outlines, rater, names)) if outlines else []
     judged = list(_read_verdicts(study, verdicts, names, skipped)) if verdicts else []
     with transaction(study.folder, write=True) as database:
+        if forget_rater is not None and not entries.delete_outlines(database, forget_rater):
+            raise InputError(f"The study has no outlines by {forget_rater!r}. Check the spelling.")
         if outlines:
             offered = [
                 (place, replace(outline_entry(database, outline), source=file))

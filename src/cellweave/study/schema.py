@@ -40,7 +40,9 @@ SINCE_FORMAT_2 = """
 CREATE TABLE stains (stack TEXT, recipe TEXT, measured TEXT, checksum INTEGER, PRIMARY KEY (stack, recipe));
 CREATE TABLE entries (
     number INTEGER PRIMARY KEY, change INTEGER, undone INTEGER, stack TEXT, image TEXT, kind TEXT, value TEXT,
-    recipe TEXT, mask TEXT, rater TEXT, view TEXT, inside BLOB, source TEXT, checksum INTEGER);
+    recipe TEXT, mask TEXT, rater TEXT, view TEXT, inside BLOB, source TEXT, first_name TEXT,
+    checksum INTEGER);
+CREATE INDEX entries_by_first_name ON entries (first_name);
 CREATE INDEX entries_by_subject ON entries (stack, image, kind, recipe, mask, rater, view, undone);
 CREATE VIEW standing AS
     SELECT * FROM entries e WHERE value != '' AND number = (

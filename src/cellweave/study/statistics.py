@@ -117,6 +117,7 @@ def shape_summary(cells: pd.DataFrame, measurements: Sequence[str]) -> pd.DataFr
 def effect_sizes(summary: pd.DataFrame, groups: Sequence[str]) -> pd.DataFrame:
     """Compare each of `groups` with each earlier one, its reference, in every row of a `shape_summary`."""
     pairs = pd.DataFrame(itertools.combinations(groups, 2), columns=["reference", "group"], dtype=str)
+    pairs["pair"] = pairs.index
     own = summary[["recipe", "measurement", "group", "cells", "mean", "sd"]]
     other = own.rename(columns={"group": "reference"})
     table = own.merge(pairs).merge(
@@ -129,7 +130,9 @@ def effect_sizes(summary: pd.DataFrame, groups: Sequence[str]) -> pd.DataFrame:
     for name, estimate in (("difference", welch), ("hedges_g", hedges_g)):
         table[name], table[f"{name}_low"], table[f"{name}_high"] = estimate(*samples)
     table.insert(3, "reference", table.pop("reference"))
-    return table.drop(columns=["sd", "sd_reference"])
+    return table.sort_values("pair", kind="stable", ignore_index=True).drop(
+        columns=["pair", "sd", "sd_reference"]
+    )
 
 
 def _sums(table: pd.DataFrame) -> pd.DataFrame:

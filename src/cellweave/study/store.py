@@ -168,12 +168,8 @@ class Study:
 
     def remove_outlines(self, rater: str, stack: str | None = None, view: str | None = None) -> int:
         """Delete a rater's outlines for good: all, or those of a stack or view. Returns how many."""
-        which = "kind = 'outline' AND rater = ? AND stack = coalesce(?, stack) AND view = coalesce(?, view)"
-        values = [rater, stack, view]
         with transaction(self.folder, write=True) as database:
-            (count,) = database.execute(f"SELECT count(*) FROM standing WHERE {which}", values).fetchone()
-            database.execute(f"DELETE FROM entries WHERE {which}", values)
-        return count
+            return entries.delete_outlines(database, rater, stack, view)
 
     def verdicts(self) -> pd.DataFrame:
         """Return the verdict that applies to each stack and recipe ("" if none), and the stack's note.

@@ -70,6 +70,7 @@ def read_verdicts(path: Path, recipes: Collection[str]) -> Iterator[WrittenVerdi
 def append_rows(path: Path, table: pd.DataFrame) -> None:
     """Add rows to a CSV sheet, in its own separator and order of columns. All that it holds stays."""
     text = decode(path, "Save it as CSV UTF-8.").removeprefix("\ufeff")
+    ending = "\r\n" if "\r\n" in text else "\n"
     names = {name.casefold(): name for name in table}
     for separator in ",;\t|":
         for cells in csv.reader(io.StringIO(text, newline=""), delimiter=separator):
@@ -80,7 +81,7 @@ def append_rows(path: Path, table: pd.DataFrame) -> None:
                     with partial.open(newline="", encoding="utf-8-sig") as file:
                         _, *rows = csv.reader(file)
                     with partial.open("w", newline="", encoding="utf-8-sig") as file:
-                        file.write(text if text.endswith("\n") else f"{text}\n")
-                        csv.writer(file, delimiter=separator, lineterminator="\n").writerows(rows)
+                        file.write(text.removesuffix(ending) + ending)
+                        csv.writer(file, delimiter=separator, lineterminator=ending).writerows(rows)
                 return
     raise InputError("It has no column named stack.")
