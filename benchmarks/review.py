@@ -20,7 +20,8 @@ from skimage.segmentation import find_boundaries
 
 import cellweave
 from cellweave.io.export.ome_tiff import write_ome_tiff
-from cellweave.pipeline.build_result import Found, finish
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.simulate.single_cell import KINDS, VOXEL_SIZE, single_cell
 
 # Notes, in the frame after a data attribute changes, the ms since the last key or the load.
@@ -50,10 +51,10 @@ def make_result(folder):
     cells = np.block([[labels + 1250 * (4 * row + column) for column in range(4)] for row in range(4)])
     path = folder / "image.ome.tif"
     write_ome_tiff(path, np.tile(stains.astype(np.uint16), (4, 4)), "CZYX", size, ["DAPI", "wall"])
-    found = Found(cells, cells * np.tile(inner, (4, 4)), {"confidence": rng.random(20_000)})
+    found = Segmentation(cells, cells * np.tile(inner, (4, 4)), {"confidence": rng.random(20_000)})
     settings = {"nucleus": ["DAPI"], "membrane": ["wall"]}
-    finish(
-        found, command="segment", stack=cellweave.open_image(path), settings=settings, out=folder / "result"
+    build_result(
+        [found], command="segment", stack=cellweave.open_image(path), settings=settings, out=folder / "result"
     )
 
 

@@ -25,7 +25,8 @@ from cellweave.io.images import open_labels, read_labels
 from cellweave.io.store.score_models import read_score_model, write_score_model
 from cellweave.lazy import Lazy
 from cellweave.models.model import load_model
-from cellweave.pipeline.build_result import Found, finish
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import watch_progress
 from cellweave.review_app.session import editing
 from cellweave.review_app.session.result import Reviewed
@@ -165,7 +166,9 @@ def _stored(cells: np.ndarray, nuclei: np.ndarray) -> Iterator[Kind]:
     cellweave.measure(cells, "image.ome.tif", nuclei=nuclei, out="result")
     yield Kind("result", "result/[cn]*", partial(read, "result"))
     yield Kind("result's run.json", "result/run.json", partial(read, "result"))
-    finish(Found(Lazy.of(cellweave.open_image(cells))), command="segment", voxel_size=SIZE, out="large")
+    build_result(
+        [Segmentation(Lazy.of(cellweave.open_image(cells)))], command="segment", voxel_size=SIZE, out="large"
+    )
     yield Kind("result in Zarr", "large/cells.ome.zarr/**/*", partial(read, "large"))
 
     reviewed = Reviewed(Path(shutil.copytree("result", "reviewed")))

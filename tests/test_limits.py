@@ -5,8 +5,8 @@ import pytest
 
 from cellweave import open_image
 from cellweave.cgroups import core_limits, memory_limits
-from cellweave.parallel.budget import MOST_THREADS, Resources
-from cellweave.parallel.memory import BASE
+from cellweave.parallel.budget import Budget
+from cellweave.parallel.memory import BASE, MOST_THREADS
 from cellweave.threads import limit_threads, thread_count
 
 VERSION_2 = {
@@ -48,7 +48,7 @@ def test_a_quota_limits_the_threads_unless_more_are_asked_for(monkeypatch):
 def test_more_threads_than_were_estimated_need_spare_memory(spare, threads):
     stack = open_image(np.broadcast_to(np.uint8(0), (64, 1024, 1024)), voxel_size=(1, 1, 1))
     before = thread_count()
-    with Resources([stack], memory=int(BASE + 2e9 + spare), workers=64) as resources, limit_threads(64):
-        assert resources.fits(2e9) == (spare >= 0)
+    with Budget([stack], memory=int(BASE + 2e9 + spare), workers=64) as budget:
+        assert budget.fits(2e9) == (spare >= 0)
         assert thread_count() == threads
     assert thread_count() == before

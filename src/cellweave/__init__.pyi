@@ -7,6 +7,7 @@ from .api.demo import demo as demo
 from .api.export import export as export
 from .api.info import info as info
 from .api.isolate import isolate as isolate
+from .api.list_models import list_models as list_models
 from .api.measure import measure as measure
 from .api.planes import planes as planes
 from .api.score import score as score
@@ -16,7 +17,6 @@ from .errors import InputError as InputError
 from .io.images import open_image as open_image
 from .io.store.results import read_result as read_result
 from .models.adapters.protocol import PlaneModel as PlaneModel
-from .pipeline.methods.choose import list_models as list_models
 from .progress import watch_progress as watch_progress
 from .result import Result as Result
 from .review_app.server import review as review

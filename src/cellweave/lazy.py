@@ -1,4 +1,4 @@
-"""Arrays too large for memory, which are read by slices."""
+"""Arrays too large for memory, which are read by slices. Users get them as Dask arrays."""
 
 import itertools
 import math
@@ -76,8 +76,19 @@ class Lazy:
             out[tile] = self.read(tuple(slice(part[0], part[-1] + 1) for part in parts))[steps]
         return out.reshape(shape)
 
+    def as_dask(self, chunk: Sequence[int] = (4 * CHUNK[0], 2 * CHUNK[1], 2 * CHUNK[2])) -> Any:
+        """Return the same values as a Dask array, with ZYX chunks of this shape."""
+        import dask.array  # slow to import, and most results are in memory
+
+        chunks, empty = (1, *chunk)[-self.ndim :], np.empty((0,) * self.ndim, self.dtype)
+        return dask.array.from_array(self, chunks, name=False, fancy=False, meta=empty)
+
     def max(self) -> Any:
         return max(self[tile].max() for tile in tiles(self.shape))
+
+
+Volume = np.ndarray | Lazy
+"""An array whose slices are NumPy arrays, whether it is in memory or not."""
 
 
 def planes(volume: Any) -> Iterator[np.ndarray]:

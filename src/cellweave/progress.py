@@ -47,6 +47,11 @@ def watch_progress(watcher: Callable[[str, float], None]) -> Iterator[None]:
         _watcher.reset(token)
 
 
+def portion(advance: Advance, number: int, count: int) -> Advance:
+    """Return the callback for one of `count` equal parts of a step, numbered from 0."""
+    return lambda done: advance((number + done) / count)
+
+
 def say(message: str) -> None:
     """Tell the user something, if progress is being shown."""
     if console := _console.get():
@@ -54,8 +59,8 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def step(title: str, seconds: dict[str, float] | None = None) -> Iterator[Advance]:
-    """Show a bar for one step, and add the time it took to `seconds[title]`.
+def step(title: str, seconds: dict[str, float] | None = None, key: str = "") -> Iterator[Advance]:
+    """Show a bar for one step, and add the time it took to `seconds[key or title]`.
 
     Yields the callback that moves the bar. Until that is called, the bar pulses.
     """
@@ -85,4 +90,4 @@ def step(title: str, seconds: dict[str, float] | None = None) -> Iterator[Advanc
         yield advance
         bar.update(task, total=1, completed=1)
     if seconds is not None:
-        seconds[title] = seconds.get(title, 0.0) + time.perf_counter() - start
+        seconds[key or title] = seconds.get(key or title, 0.0) + time.perf_counter() - start

@@ -1,27 +1,47 @@
 """A finished segmentation."""
 
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
-from cellweave.stack import VoxelSize
+from cellweave.lazy import Lazy, Volume
+from cellweave.stack import Stack, VoxelSize
 from cellweave.words import counted
 
-Labels = Any
-"""A NumPy array or, for labels too large for memory, a `cellweave.lazy.Lazy` that is read by slices."""
+if TYPE_CHECKING:
+    import dask.array
+
+LabelArray: TypeAlias = "np.ndarray | dask.array.Array"
+"""Labels as users get them: a NumPy array or, if they are stored in OME-Zarr, a Dask array."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Attachments:
+    """What a new result needs, besides its labels and tables, to be saved or drawn later."""
+
+    image: Stack | None = None
+    files: Mapping[str, Callable[[Path], object]] = field(default_factory=dict)
+    sections: Sequence[Any] = ()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Attachments, ()  # a result that is pickled does not carry its image along
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """Labels with their measurements and the record of how they were made.
 
     Attributes
     ----------
-    cells, nuclei : ndarray or None
+    cells, nuclei : array or None
         ZYX labels, or TZYX for a time series. A nucleus carries its cell's label. One of the two may be None.
-        Those of a result made in blocks stay on disk: slice them, or load them with `numpy.asarray`.
+        Those of a result made in blocks stay on disk, as Dask arrays: `numpy.asarray` loads them, or a slice.
     table : DataFrame
         One row per object, as in ``cells.csv``.
     contacts : DataFrame
@@ -30,27 +50,48 @@ class Result:
         What ``run.json`` holds.
     folder : Path or None
         Where the result is saved, if it is.
+
+    Examples
+    --------
+    >>> result = cellweave.measure("labels.tif", "embryo.ome.tif")
+    >>> largest = result.table.nlargest(1, "volume_um3").iloc[0]
+    >>> print((result.cells == largest["label"]).sum() == largest["voxels"])
+    True
     """
 
-    cells: Labels | None = field(repr=False)
-    nuclei: Labels | None = field(repr=False)
-    table: pd.DataFrame = field(repr=False)
-    contacts: pd.DataFrame = field(repr=False)
-    run: dict[str, Any] = field(repr=False)
+    volumes: Mapping[str, Volume]
+    """For cellweave's own use: those of "cells" and "nuclei" that exist, in that order."""
+    table: pd.DataFrame
+    contacts: pd.DataFrame
+    run: dict[str, Any]
     folder: Path | None = None
+    attached: Attachments = field(default_factory=Attachments)
+
+    @cached_property
+    def cells(self) -> "LabelArray | None":
+        return self._public("cells")
+
+    @cached_property
+    def nuclei(self) -> "LabelArray | None":
+        return self._public("nuclei")
+
+    def _public(self, kind: str) -> "LabelArray | None":
+        labels = self.volumes.get(kind)
+        return labels.as_dask() if isinstance(labels, Lazy) else labels
 
     @property
-    def objects(self) -> Labels:
-        """The labels that the table describes: the cells or, without them, the nuclei."""
-        labels = self.nuclei if self.cells is None else self.cells
-        assert labels is not None
-        return labels
+    def kind(self) -> str:
+        """What the table describes: "cells" or, without them, "nuclei"."""
+        return next(iter(self.volumes))
 
     @property
-    def volumes(self) -> dict[str, Labels]:
-        """Those of "cells" and "nuclei" that exist, by name."""
-        both = {"cells": self.cells, "nuclei": self.nuclei}
-        return {name: labels for name, labels in both.items() if labels is not None}
+    def objects(self) -> Volume:
+        """For cellweave's own use: the labels of that kind."""
+        return self.volumes[self.kind]
+
+    def loaded(self) -> dict[str, np.ndarray]:
+        """Return the labels of each kind, in memory."""
+        return {kind: np.asarray(labels) for kind, labels in self.volumes.items()}
 
     @property
     def voxel_size(self) -> VoxelSize:
@@ -68,8 +109,7 @@ class Result:
             return self
         return replace(
             self,
-            cells=None if self.cells is None else self.cells[time],
-            nuclei=None if self.nuclei is None else self.nuclei[time],
+            volumes={kind: labels[time] for kind, labels in self.volumes.items()},
             table=self.table[self.table["t"] == time],
             contacts=self.contacts[self.contacts["t"] == time],
         )
@@ -77,4 +117,30 @@ class Result:
     def summary(self) -> str:
         """Say how many objects there are, as in "12 cells" or "1 nucleus"."""
         span = f" in {self.n_times} time points" if self.n_times > 1 else ""
-        return counted(len(self.table), next(iter(self.volumes))) + span
+        return counted(len(self.table), self.kind) + span
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> "Result":
+        """Write the result folder that `out` would have written, and return the result in it.
+
+        Examples
+        --------
+        >>> result = cellweave.measure("labels.tif", "embryo.ome.tif")
+        >>> result.save("measured").folder.name
+        'measured'
+        """
+        from cellweave.api.results import save  # imported late, as it builds on this module
+
+        return save(self, folder, overwrite)
+
+    def __repr__(self) -> str:
+        facts = [self.summary(), f"{' × '.join(map(str, self.objects.shape))} voxels"]
+        if scores := [volume["quality"] for volume in self.run["details"] if "quality" in volume]:
+            facts.append(f"quality {np.mean(scores):.2f}")
+        facts.append(f"in {self.folder}" if self.folder else "not saved")
+        return f"<Result: {', '.join(facts)}>"
+
+    def _repr_html_(self) -> str:
+        """Show the summary and a slice with the outlines, in a notebook."""
+        from cellweave.api.results import as_html
+
+        return as_html(self)

@@ -120,6 +120,8 @@ def test_an_absent_model_prints_its_install_command(cli, folder):
         ("--model my_oracle:broken --model-python nowhere", "There is no Python at nowhere"),
         (f"--model my_oracle:broken --model-python {shlex.quote(sys.prefix)}", "The model stopped"),
         (f"--model celpose --model-python {shlex.quote(sys.prefix)}", "There is no model 'celpose'"),
+        ("--keep-masks --method maps", "--method maps has none"),
+        ("--model my_oracle:broken --method maps", "--method maps has none"),
         ("--model-option level=2", "This model has no options"),
         ("--keep-masks --downsample 1,2,2", "needs the whole image"),
     ],
@@ -186,13 +188,14 @@ def test_kept_masks_give_the_same_result_without_the_model(cli, phantom, folder)
     assert "--keep-masks" in cli("compose", "--masks", "again", "--out", "third").stderr
 
 
-def test_keeping_the_built_in_models_masks_changes_nothing(phantom, tmp_path):
+def test_the_built_in_models_kept_masks_are_those_that_made_the_labels(phantom, tmp_path):
     options = {"nucleus": 0, "voxel_size": phantom.voxel_size, "diameter": 7}
     kept = cellweave.segment(phantom.image[0], **options, keep_masks=True, out=tmp_path / "out")
-    assert np.array_equal(kept.nuclei, cellweave.segment(phantom.image[0], **options).nuclei)
+    assert kept.run["settings"]["method"] == "consensus"
     again = cellweave.compose(masks=tmp_path / "out")
     assert again.cells is None
-    assert len(again.table) == len(kept.table) == 12
+    assert np.array_equal(again.nuclei, kept.nuclei)
+    assert len(kept.table) == 12
 
 
 def test_planes_go_out_and_masks_come_back(cli, phantom, folder):

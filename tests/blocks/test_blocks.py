@@ -7,6 +7,7 @@ import sys
 import time
 from functools import partial
 
+import dask.array
 import numpy as np
 import pandas as pd
 import psutil
@@ -22,16 +23,16 @@ from skimage.measure import label
 
 import cellweave
 from cellweave import InputError, lazy
-from cellweave.blocks.grid import Blocks
 from cellweave.blocks.tasks import find_in_blocks
 from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.lazy import Lazy
 from cellweave.measurement.table import measure_labels
 from cellweave.models.adapters.protocol import PlaneModel
+from cellweave.parallel.block_grid import Blocks
 from cellweave.parallel.pool import Pool
-from cellweave.pipeline.build_result import Found
 from cellweave.pipeline.channels import read_scene
-from cellweave.pipeline.normalise import LargeScene, sample_markers
+from cellweave.pipeline.normalise import NormalisedImage
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.quality.reference import accuracy
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.specimen import simulate
@@ -67,12 +68,13 @@ def voronoi(shape, count, seed=0):
     return label(nearest + 1, connectivity=1).astype(np.uint16)
 
 
+def equal(a, b):
+    return np.array_equal(np.asarray(a), np.asarray(b))
+
+
 def same_objects(a, b):
-    return (
-        len(np.unique(np.asarray(a).astype(np.int64) << 32 | np.asarray(b)))
-        == len(np.unique(a))
-        == len(np.unique(b))
-    )
+    a, b = np.asarray(a), np.asarray(b)
+    return len(np.unique(a.astype(np.int64) << 32 | b)) == len(np.unique(a)) == len(np.unique(b))
 
 
 def start(*arguments, **options):
@@ -96,7 +98,7 @@ def test_blocks_give_the_cells_of_the_whole_image(whole, blockwise):
     cells, nuclei = np.asarray(blockwise.cells), np.asarray(blockwise.nuclei)
     assert accuracy(whole.cells, cells).ap50 >= 0.99
     assert accuracy(whole.nuclei, nuclei).ap50 >= 0.99
-    assert np.array_equal(nuclei, cells * (nuclei > 0))
+    assert equal(nuclei, cells * (nuclei > 0))
     assert label(cells, connectivity=1).max() == cells.max() == len(blockwise.table)
     assert list(blockwise.table) == list(whole.table)
     details = blockwise.run["details"][0]
@@ -104,6 +106,60 @@ def test_blocks_give_the_cells_of_the_whole_image(whole, blockwise):
     assert details["width_of_cells_um"] == whole.run["details"][0]["width_of_cells_um"]
     assert [path.name for path in blockwise.folder.parent.iterdir()] == ["out"]
     assert (blockwise.folder / "cells.ome.zarr").is_dir()
+
+
+def keys_of(record):
+    if isinstance(record, list):
+        return [keys_of(item) for item in record if isinstance(item, dict)]
+    return {key: keys_of(value) for key, value in record.items()} if isinstance(record, dict) else None
+
+
+def assert_same_record(whole, blockwise):
+    assert keys_of(blockwise.run | {"input": 0}) == keys_of(whole.run | {"input": 0})
+    qualities = [result.run["details"][0]["quality"] for result in (whole, blockwise)]
+    assert qualities[1] == pytest.approx(qualities[0], abs=0.03)
+
+
+def test_blocks_record_what_the_whole_image_does(whole, blockwise):
+    assert_same_record(whole, blockwise)
+    assert whole.run["settings"]["method"] == "maps"
+
+
+@pytest.mark.parametrize("method", ["consensus", "paper"])
+def test_composing_in_small_blocks_gives_the_same_cells_and_record(phantom, tmp_path, method):
+    image = cellweave.open_image(phantom.image, axes="CZYX", voxel_size=phantom.voxel_size)
+    options = {"nuclei": phantom.nuclei, "image": image, "nucleus": 0, "membrane": 1, "method": method}
+    options |= {"jaccard": "0.1,0.3"} if method == "paper" else {}
+    expected = cellweave.compose(*[phantom.cells] * 3, **options)
+    result = cellweave.compose(*[phantom.cells] * 3, out=tmp_path / "out", block=(12, 48, 48), **options)
+    assert len(result.table) == 12
+    assert accuracy(expected.cells, np.asarray(result.cells)).mean_ap > 0.99
+    assert_same_record(expected, result)
+
+
+def test_the_networks_own_masks_are_composed_in_blocks(image, whole, tmp_path):
+    options = {"nucleus": 0, "method": "consensus", "crop": ":,:60,:", "diameter": 5, "workers": 1}
+    expected = cellweave.segment(image, **options)
+    result = cellweave.segment(image, out=tmp_path / "out", block=(16, 60, 90), **options)
+    assert len(expected.table) > 10
+    assert accuracy(expected.nuclei, np.asarray(result.nuclei)).ap50 > 0.8
+
+
+def test_labels_on_disk_behave_as_arrays(blockwise):
+    for result in (blockwise, cellweave.read_result(blockwise.folder)):
+        assert isinstance(result.cells, dask.array.Array)
+        assert int(np.sum(result.cells == 5)) == result.table.set_index("label")["voxels"][5] > 0
+        assert equal(result.nuclei[3, ::2], np.asarray(result.nuclei)[3, ::2])
+
+
+def test_each_time_point_of_a_crop_has_its_own_blocks(tmp_path):
+    pixels = np.zeros((2, 8, 40, 40), np.uint8)
+    pixels[0, 2:6, 4:12, 4:12] = pixels[1, 2:6, 24:32, 24:32] = 100
+    options = {"axes": "TZYX", "voxel_size": (1, 1, 1), "diameter": 8, "crop": ":,1:,:", "block": (8, 20, 40)}
+    result = cellweave.segment(
+        pixels, nucleus=0, model=lambda plane: label(plane > 0.5), out=tmp_path / "out", **options
+    )
+    assert result.table["y"].round(-1).tolist() == [10, 30]
 
 
 def test_a_block_has_the_contrast_of_the_whole_image(monkeypatch):
@@ -115,9 +171,11 @@ def test_a_block_has_the_contrast_of_the_whole_image(monkeypatch):
         {"nucleus": [2, 0], "membrane": [1]},
     )
     region = np.s_[2:7, 5:20, 0:11]
-    block = LargeScene.of(stack, roles, sample_markers(stack, roles, Pool())).block(region)
+    image = NormalisedImage(stack, roles)
+    image.sample_contrast(Pool())
+    block = image.part(region).scene
     for role, channel in read_scene(stack, roles).channels.items():
-        assert np.array_equal(block.channels[role], channel[region])
+        assert equal(block.channels[role], channel[region])
 
 
 def test_cells_across_faces_edges_and_corners_and_longer_than_the_overlap_come_out_whole(tmp_path):
@@ -150,12 +208,10 @@ def test_stitching_keeps_what_blocks_agree_on_and_stays_sound_when_they_do_not(
 
     def method(region):
         truth = voronoi(shape, 30, seed + (not agree) * sum(span.start for span in region))
-        return Found(label(truth[region], connectivity=1).astype(np.uint16))
+        return Segmentation(label(truth[region], connectivity=1).astype(np.uint16))
 
     blocks = Blocks(shape, tuple(map(min, sides, shape)), (6, 6, 6))
-    cells = np.asarray(
-        find_in_blocks(method, blocks, tmp_path_factory.mktemp("work"), Pool(), {}, [])[0].cells
-    )
+    cells = np.asarray(find_in_blocks(method, blocks, tmp_path_factory.mktemp("work"), Pool(), {}, "").cells)
     assert label(cells, connectivity=1).max() == cells.max() == len(np.unique(cells[cells > 0]))
     if agree:
         assert accuracy(voronoi(shape, 30, seed), cells).ap50 > 0.95
@@ -212,7 +268,7 @@ def test_another_model_runs_in_blocks_with_one_contrast(tmp_path, percentiles):
     expected = cellweave.segment(pixels, **options).nuclei
     result = cellweave.segment(pixels, out=tmp_path / "out", block=(24, 30, 30), **options)
     assert expected[..., :14].any()
-    assert not result.nuclei[..., 14:].any()
+    assert not np.asarray(result.nuclei[..., 14:]).any()
     assert accuracy(expected, np.asarray(result.nuclei)).ap50 == 1
 
 
@@ -244,6 +300,8 @@ def test_a_large_result_is_measured_scored_and_exported_like_a_small_one(
     monkeypatch.setattr("cellweave.api.measure.labels_need", lambda stack: 1e15)
     for module in ("api.score", "blocks.scoring"):
         monkeypatch.setattr(f"cellweave.{module}.score_need", lambda _, shape: 2000 * np.prod(shape))
+    monkeypatch.setattr("cellweave.pipeline.assess.quality_need", lambda _, shape: 1000 * np.prod(shape))
+    monkeypatch.setattr("cellweave.pipeline.assess.WINDOW_MARGIN", (8, 16, 16))
     measured = cellweave.measure(blockwise.folder, out=tmp_path / "measured", memory="2GB")
     assert (measured.folder / "nuclei.ome.zarr").is_dir()
     carried = ["confidence", "several_nuclei", "stray_nucleus"]  # labels alone do not tell these
@@ -251,7 +309,7 @@ def test_a_large_result_is_measured_scored_and_exported_like_a_small_one(
     tables = (result.table.drop(columns=carried, errors="ignore") for result in (measured, small))
     pd.testing.assert_frame_equal(*tables, atol=1e-6)
     scores = cellweave.score(image, blockwise.folder, reference=cells[:, ::-1], memory="1.1GB")
-    assert scores["quality"] == pytest.approx(expected["quality"], abs=0.08)
+    assert scores["quality"] == pytest.approx(expected["quality"], abs=0.03)
     assert all(scores[key] == expected[key] for key in ("objects", "median_volume_um3", "reference"))
     assert "blocks" in scores["notes"][-1]
     for to, name in (("stl", "nuclei/*"), ("imagej", "*.tif"), ("geojson", "*.geojson")):
@@ -261,7 +319,7 @@ def test_a_large_result_is_measured_scored_and_exported_like_a_small_one(
             exports.append({path.name: path.read_bytes() for path in (tmp_path / f"{to}{number}").glob(name)})
         assert exports[0] == exports[1] != {}
     cellweave.export(blockwise.folder, "ome-zarr", out=tmp_path / "zarr")
-    assert np.array_equal(cellweave.open_image(tmp_path / "zarr/image.ome.zarr/labels/cells").read(), cells)
+    assert equal(cellweave.open_image(tmp_path / "zarr/image.ome.zarr/labels/cells").read(), cells)
 
 
 def test_a_stack_of_64_by_1024_by_1024_stays_within_1gb(tmp_path):
@@ -288,7 +346,7 @@ def test_a_stack_of_64_by_1024_by_1024_stays_within_1gb(tmp_path):
         (["--block", "16,120,180", "--diameter", 1, "--memory", "0.8GB"], "Give a smaller one"),
         (["--memory", "4"], "as in 4GB"),
         (["--block", "64"], "Give 3 whole numbers"),
-        (["--block", "16,64,64", "--method", "paper"], "--method paper needs the whole image"),
+        (["--block", "16,64,64", "--keep-masks"], "--keep-masks needs the whole image"),
         (["--scheduler", "nonsense://"], "dask scheduler"),
     ],
 )
@@ -318,7 +376,7 @@ def test_a_run_goes_on_after_ctrl_c_a_kill_and_a_full_disk(cli, image, blockwise
     assert run.returncode == 2
     assert not (tmp_path / "out").exists()
     assert "6 of 6 blocks are done already" in cli(*command[1:]).stderr
-    assert np.array_equal(cellweave.read_result(tmp_path / "out").cells, blockwise.cells)
+    assert equal(cellweave.read_result(tmp_path / "out").cells, blockwise.cells)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
@@ -339,7 +397,8 @@ def test_only_unchanged_work_is_reused(cli, tmp_path, monkeypatch, change):
     )
     with monkeypatch.context() as patch:
         patch.setattr(
-            "cellweave.pipeline.build_result.write_report", lambda *_: signal.raise_signal(signal.SIGINT)
+            "cellweave.pipeline.build_result.write_report",
+            lambda *_, **__: signal.raise_signal(signal.SIGINT),
         )
         assert cli(*command).exit_code == 130
     if change == "input":
@@ -399,6 +458,6 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_labels(image, blockwise, t
             process.kill()
             process.communicate()
     result = cellweave.read_result(tmp_path / "out")
-    assert np.array_equal(result.cells, blockwise.cells)
-    assert np.array_equal(result.nuclei, blockwise.nuclei)
+    assert equal(result.cells, blockwise.cells)
+    assert equal(result.nuclei, blockwise.nuclei)
     assert (tmp_path / "out/cells.csv").read_bytes() == (blockwise.folder / "cells.csv").read_bytes()

@@ -11,7 +11,9 @@ from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import check_output
 from cellweave.io.store.tables import write_table
-from cellweave.pipeline.build_result import Found, finish, time_points
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.inputs import time_points
+from cellweave.pipeline.segmentation import Segmentation
 
 
 @pytest.fixture
@@ -30,11 +32,11 @@ def listing(folder):
 
 
 def test_a_result_reads_back_as_it_was(mosaic, image, out):
-    found = Found(
+    found = Segmentation(
         mosaic.cells.astype(np.int64), mosaic.nuclei, {"confidence": np.arange(12) / 12}, {"small": 2}
     )
     settings = {"diameter": np.float32(4), "limit": np.nan, "model": image}
-    result = finish(found, command="segment", stack=open_image(image), settings=settings, out=out)
+    result = build_result([found], command="segment", stack=open_image(image), settings=settings, out=out)
     saved = read_result(out)
     assert saved.run.items() > result.run.items()
     assert saved.run["files"] == sorted(path.name for path in out.iterdir())
@@ -56,7 +58,7 @@ def test_a_result_reads_back_as_it_was(mosaic, image, out):
 
 def test_more_labels_than_uint16_holds(out):
     cells = np.arange(1, 42**3 + 1).reshape(42, 42, 42)
-    finish(Found(cells), command="compose", out=out)
+    build_result([Segmentation(cells)], command="compose", out=out)
     saved = read_result(out)
     assert saved.cells.dtype == np.uint32
     assert np.array_equal(saved.cells, cells)
@@ -67,9 +69,11 @@ def test_a_time_series_has_new_ids_at_each_time(mosaic, out):
     stack = open_image(np.stack([mosaic.image * t for t in (1, 0, 1)]), axes="TCZYX", voxel_size=(1, 1, 1))
 
     def find(stack):
-        return Found(mosaic.cells * (stack.read(1) > 0), removed={"small": 1}, details={"t": stack.time})
+        return Segmentation(
+            mosaic.cells * (stack.read(1) > 0), removed={"small": 1}, details={"t": stack.time}
+        )
 
-    finish(map(find, time_points(stack)), command="segment", stack=stack, out=out)
+    build_result(list(map(find, time_points(stack))), command="segment", stack=stack, out=out)
     result = read_result(out)
     assert result.cells.shape == (3, 12, 40, 56)
     assert result.table["t"].tolist() == [0] * 12 + [2] * 12
@@ -80,7 +84,7 @@ def test_a_time_series_has_new_ids_at_each_time(mosaic, out):
 
 
 def test_only_an_earlier_result_is_replaced_and_only_when_asked(mosaic, image, out, tmp_path):
-    finish(Found(mosaic.cells, mosaic.nuclei), command="segment", out=out)
+    build_result([Segmentation(mosaic.cells, mosaic.nuclei)], command="segment", out=out)
     before = listing(tmp_path)
     for target, overwrite, words in [
         (out, False, "add --overwrite"),
@@ -89,11 +93,11 @@ def test_only_an_earlier_result_is_replaced_and_only_when_asked(mosaic, image, o
         (image / "result", False, "not a folder"),
     ]:
         with pytest.raises(InputError, match=words):
-            finish(Found(mosaic.cells), command="compose", out=target, overwrite=overwrite)
+            build_result([Segmentation(mosaic.cells)], command="compose", out=target, overwrite=overwrite)
     with pytest.raises(InputError, match="would change the input"):
         check_output(out, overwrite=True, inputs=[out / "cells.ome.tif"])
     assert listing(tmp_path) == before
-    finish(Found(mosaic.cells), command="compose", out=out, overwrite=True)
+    build_result([Segmentation(mosaic.cells)], command="compose", out=out, overwrite=True)
     assert not (out / "nuclei.ome.tif").exists()
     (out / "notes.txt").touch()
     with pytest.raises(InputError, match=r"notes\.txt"):
@@ -105,10 +109,12 @@ def test_a_failed_save_leaves_the_old_result(mosaic, out, tmp_path, fault):
     def fail(path):
         raise fault
 
-    finish(Found(mosaic.cells), command="compose", out=out)
+    build_result([Segmentation(mosaic.cells)], command="compose", out=out)
     before = listing(tmp_path)
     with pytest.raises((KeyboardInterrupt, InputError)):
-        finish(Found(mosaic.nuclei), command="compose", out=out, overwrite=True, files={"last": fail})
+        build_result(
+            [Segmentation(mosaic.nuclei)], command="compose", out=out, overwrite=True, files={"last": fail}
+        )
     assert listing(tmp_path) == before
 
 
@@ -153,8 +159,8 @@ def test_measure_keeps_ids_and_cuts_nuclei_to_their_cells(cli, mosaic, image, ou
 
 
 def test_measuring_a_result_adds_intensities_and_keeps_confidence(mosaic, image, out):
-    first = finish(
-        Found(mosaic.cells, columns={"confidence": np.arange(12) / 16}), command="compose", out=out
+    first = build_result(
+        [Segmentation(mosaic.cells, columns={"confidence": np.arange(12) / 16})], command="compose", out=out
     )
     table = measure(out, image).table
     assert table["confidence"].equals(first.table["confidence"])
@@ -162,9 +168,9 @@ def test_measuring_a_result_adds_intensities_and_keeps_confidence(mosaic, image,
 
 
 def test_measuring_a_result_keeps_its_roles_and_flags(mosaic, image, out, tmp_path):
-    found = Found(mosaic.cells, mosaic.nuclei, {"several_nuclei": np.arange(12) == 4})
+    found = Segmentation(mosaic.cells, mosaic.nuclei, {"several_nuclei": np.arange(12) == 4})
     roles = {"nucleus": ["=A1"], "membrane": ["<b>"]}
-    finish(found, command="segment", stack=open_image(image), settings=roles, out=out)
+    build_result([found], command="segment", stack=open_image(image), settings=roles, out=out)
     again = measure(out, out=tmp_path / "again")
     assert again.run["settings"].items() > roles.items()
     assert again.table.query("several_nuclei")["label"].tolist() == [5]
@@ -179,11 +185,11 @@ def test_measure_pairs_nuclei_as_segment_does(memory, out, monkeypatch):
     cells[..., :10], cells[..., 10:20], cells[..., 20:30] = 7, 9, 10**9
     nuclei[..., 6:11], nuclei[..., 22:24], nuclei[..., 26:28], nuclei[..., 34:38] = 500, 2, 3, 4
     result = measure(cells, nuclei=nuclei, voxel_size=(1, 1, 1), memory=memory, out=out)
-    assert np.array_equal(result.cells, cells)
-    assert np.array_equal(result.nuclei, cells * (nuclei > 0) * (cells != 9))
-    flags = result.table[["no_nucleus", "several_nuclei"]].to_numpy().tolist()
-    assert flags == [[False, False], [True, False], [False, True]]
-    assert result.run["removed"] == {"nuclei: in no cell": 1}
+    cells[..., 34:38] = 10**9 + 1
+    assert np.array_equal(np.asarray(result.cells), cells)
+    assert np.array_equal(np.asarray(result.nuclei), cells * (nuclei > 0) * (cells != 9))
+    flags = result.table[["no_nucleus", "several_nuclei", "stray_nucleus"]].to_numpy(int).tolist()
+    assert flags == [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]
     assert result.run["details"] == [{"nuclei_trimmed_to_their_cell": 1}]
 
 

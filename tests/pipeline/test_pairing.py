@@ -4,7 +4,8 @@ import tifffile
 
 import cellweave
 from cellweave.objects import Objects
-from cellweave.pipeline.pairing import assemble
+from cellweave.pipeline.flags import drop_flagged
+from cellweave.pipeline.pairing import count_trimmed, pair_objects
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def found():
 
 
 def test_nuclei_take_their_cells_labels_and_odd_cases_are_flagged(found):
-    paired = assemble(found)
+    paired = count_trimmed(pair_objects(found))
     assert paired.nuclei[3, 4, [6, 9, 10, 21, 27, 36]].tolist() == [1, 1, 0, 3, 3, 4]
     assert np.array_equal(paired.nuclei, paired.cells * (paired.nuclei > 0))
     flagged = {name: np.flatnonzero(column).tolist() for name, column in paired.columns.items()}
@@ -31,8 +32,18 @@ def test_nuclei_take_their_cells_labels_and_odd_cases_are_flagged(found):
     assert paired.details == {"nuclei_trimmed_to_their_cell": 1}
 
 
+def test_measure_gives_the_labels_and_flags_of_segment(found):
+    paired = count_trimmed(pair_objects(found))
+    result = cellweave.measure(found["cells"].labels, nuclei=found["nuclei"].labels, voxel_size=(1, 1, 1))
+    assert np.array_equal(result.cells, paired.cells)
+    assert np.array_equal(result.nuclei, paired.nuclei)
+    for flag in ("no_nucleus", "several_nuclei", "stray_nucleus"):
+        assert result.table[flag].tolist() == paired.columns[flag].tolist()
+    assert result.run["details"] == [paired.details]
+
+
 def test_dropping_flagged_cells_is_counted_and_labels_stay_consecutive(found):
-    paired = assemble(found, ["touches_border", "no_nucleus", "stray_nucleus"])
+    paired = drop_flagged(pair_objects(found), ["touches_border", "no_nucleus", "stray_nucleus"])
     assert np.array_equal(paired.cells, found["cells"].labels == 3)
     assert np.unique(paired.nuclei).tolist() == [0, 1]
     assert paired.columns["confidence"].tolist() == [0.7]

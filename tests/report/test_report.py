@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from cellweave import open_image
-from cellweave.pipeline.build_result import Found, finish
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.report import charts
 from cellweave.report.page import Section
 
@@ -16,7 +17,7 @@ from cellweave.report.page import Section
 @pytest.fixture
 def report(tmp_path):
     def write(found, **options):
-        finish(found, command="segment", out=tmp_path / "result", **options)
+        build_result([found], command="segment", out=tmp_path / "result", **options)
         return (tmp_path / "result/report.html").read_text()
 
     return write
@@ -30,7 +31,7 @@ def outline_pictures(page):
 def test_views_have_true_proportions_and_the_gallery_starts_with_the_least_certain(report, mosaic):
     stack = open_image(mosaic.image, axes="CZYX", voxel_size=mosaic.voxel_size)
     columns = {"confidence": np.linspace(1, 0.1, 12), "no_nucleus": np.arange(12) == 11}
-    page = report(Found(mosaic.cells, mosaic.nuclei, columns, {"too thin": 37}), stack=stack)
+    page = report(Segmentation(mosaic.cells, mosaic.nuclei, columns, {"too thin": 37}), stack=stack)
     xy, yz, xz, *close_ups = outline_pictures(page)
     assert [p.width / p.height for p in (xy, yz, xz)] == pytest.approx([14 / 20, 12 / 20, 14 / 12], rel=0.01)
     assert len(close_ups) == 3 * 12
@@ -45,7 +46,9 @@ def test_views_have_true_proportions_and_the_gallery_starts_with_the_least_certa
 @pytest.mark.parametrize("label", [0, 1])
 def test_odd_results(report, shape, label, has_image):
     stack = open_image(np.zeros(shape), voxel_size=(10, 1, 1)) if has_image else None
-    page = report(Found(nuclei=np.full(shape, label), columns={"confidence": np.ones(label)}), stack=stack)
+    page = report(
+        Segmentation(nuclei=np.full(shape, label), columns={"confidence": np.ones(label)}), stack=stack
+    )
     assert ("No nuclei were found" in page) == (label == 0)
     assert len(outline_pictures(page)) == (1 if shape[0] == 1 else 3) * (1 + label)
     assert not re.search(r"\bnan\b", re.sub(r'src="[^"]*"', "", page))
@@ -54,7 +57,7 @@ def test_odd_results(report, shape, label, has_image):
 def test_sections_are_escaped(report, mosaic):
     figure = charts.lines([1, 2, 3], {"<u>": [1, np.nan, 3], "b": [2, 2, 2]}, "<u>", "<u>", "<u>")
     section = Section("<u>", "<u>", {"<u>": "<u>"}, [figure], pd.DataFrame({"<u>": ["<u>"]}))
-    page = report(Found(mosaic.cells, sections=[section]), settings={"<u>": ["<u>"]})
+    page = report(Segmentation(mosaic.cells), sections=[section], settings={"<u>": ["<u>"]})
     assert "<u>" not in page
     assert page.count("<polyline") == 2
 

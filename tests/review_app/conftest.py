@@ -10,7 +10,8 @@ from skimage.segmentation import find_boundaries
 
 import cellweave
 from cellweave.io.export.ome_tiff import write_ome_tiff
-from cellweave.pipeline.build_result import Found, finish
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.review_app.server import serving
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -40,8 +41,8 @@ def tissue(tmp_path_factory):
     write_ome_tiff(folder / "image.ome.tif", image, "CZYX", size, ["DAPI", MARKUP])
     confidence = np.array([0.8, 0.81, 0.4, 0.2, 0.5, 0.6, 0.7, 0.9, 0.91, 0.92, 0.93, 0.94])
     flags = {"no_nucleus": np.zeros(12, bool), "several_nuclei": np.arange(1, 13) == 3}
-    finish(
-        Found(cells, cells * in_nucleus, {"confidence": confidence, **flags}),
+    build_result(
+        [Segmentation(cells, cells * in_nucleus, {"confidence": confidence, **flags})],
         command="segment",
         stack=cellweave.open_image(folder / "image.ome.tif"),
         settings={"nucleus": ["DAPI"], "membrane": [MARKUP]},

@@ -14,7 +14,8 @@ from cellweave.io.store.checksums import fingerprint
 from cellweave.io.store.records import sealed
 from cellweave.lazy import Lazy
 from cellweave.measurement.table import measure_labels
-from cellweave.pipeline.build_result import Found, finish
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.review_app.server import serving
 
 HALVES = [[7, 10, 50], [7, 10, 70]]
@@ -24,7 +25,7 @@ def assert_measured(result, image=None):
     """The tables that edits leave are those of measuring everything afresh."""
     for time in range(result.n_times):
         now, stack = result.at(time), image and cellweave.open_image(image)
-        fresh = measure_labels(now.cells, now.nuclei, voxel_size=result.voxel_size, stack=stack)
+        fresh = measure_labels(*now.loaded().values(), voxel_size=result.voxel_size, stack=stack)
         for kept, table in zip((now.table, now.contacts), fresh, strict=True):
             kept = kept[table.columns].reset_index(drop=True)
             pd.testing.assert_frame_equal(kept, table, check_dtype=False, atol=1e-6)
@@ -98,8 +99,8 @@ def test_an_edit_stays_in_its_time_point_and_may_outgrow_the_label_type(connect,
 def test_nuclei_in_one_plane_can_be_edited_until_none_is_left(connect, tmp_path):
     nuclei = np.zeros((1, 20, 30), np.uint16)
     nuclei[0, 5:15, 5:25] = 1
-    found = Found(nuclei=nuclei)
-    finish(found, command="segment", out=tmp_path / "flat")
+    found = Segmentation(nuclei=nuclei)
+    build_result([found], command="segment", out=tmp_path / "flat")
     api = connect(tmp_path / "flat")
     assert api.get("cell", params={"label": 1}).json()["neighbours"] == []
     assert api.get("meshes", params={"label": 1}).is_success
@@ -127,8 +128,8 @@ def test_a_result_in_zarr_is_corrected_without_being_loaded(connect, tissue, tmp
         Lazy.of(cellweave.open_image(v)) for v in (tissue.cells, tissue.cells * tissue.in_nucleus)
     )
     stack, folder = cellweave.open_image(tissue.image), tmp_path / "large"
-    finish(
-        Found(cells, nuclei),
+    build_result(
+        [Segmentation(cells, nuclei)],
         command="segment",
         stack=stack,
         settings={"membrane": stack.channels[1:]},
@@ -141,7 +142,7 @@ def test_a_result_in_zarr_is_corrected_without_being_loaded(connect, tissue, tmp
     assert "as corrected in review" in api.get("report").text
     now = cellweave.read_result(folder)
     assert isinstance(now.cells, Lazy)
-    assert now.nuclei[7, 10, 10::20].tolist() == [1, 2, 3, 13]
+    assert np.asarray(now.nuclei[7, 10, 10::20]).tolist() == [1, 2, 3, 13]
     assert cellweave.measure(folder).table["voxels"].tolist() == now.table["voxels"].tolist()
 
 

@@ -38,7 +38,7 @@ def test_a_result_with_its_edits_and_masks():
 
 def test_a_result_in_zarr():
     result = cellweave.read_result("blocks")
-    assert np.bincount(np.ravel(result.cells))[1:].tolist() == result.table["voxels"].tolist()
+    assert np.bincount(np.asarray(result.cells).ravel())[1:].tolist() == result.table["voxels"].tolist()
     assert len(result.table) == 29
 
 

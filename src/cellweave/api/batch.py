@@ -15,7 +15,6 @@ import pandas as pd
 
 from cellweave.api.isolate import choose_channels, isolate
 from cellweave.api.segment import segment
-from cellweave.blocks.run import labels_need, most_need
 from cellweave.errors import InputError, reading
 from cellweave.io.naming.file_sets import readable
 from cellweave.io.samples.listing import find_samples
@@ -30,7 +29,7 @@ from cellweave.io.store.scratch import locked, stamp
 from cellweave.io.store.tables import write_table, write_tables
 from cellweave.models.layout import ROLES
 from cellweave.models.model import Model
-from cellweave.parallel.memory import BASE, parse_memory
+from cellweave.parallel.memory import BASE, labels_need, most_need, parse_memory
 from cellweave.parallel.pool import Failure, Pool, run_each
 from cellweave.pipeline.channels import resolve_roles
 from cellweave.progress import hide_progress, say, step
@@ -144,8 +143,8 @@ def _check_options(command: str, options: Mapping[str, Any]) -> None:
         raise InputError(f"A batch cannot run {command!r}. Use --command segment or --command isolate.")
     known = {**inspect.signature(_COMMANDS[command]).parameters}
     known |= {name: inspect.signature(segment).parameters[name] for name in _RESOURCES}
-    for name in ("image", "out", "overwrite"):
-        del known[name]
+    for name in ("image", "out", "overwrite", "nuclei"):  # these differ from image to image
+        known.pop(name, None)
     for name, value in options.items():
         if name not in known:
             close = difflib.get_close_matches(name, known, 1)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-from cellweave.composition.paper import MIN_SLICES, Composer
+from cellweave.composition.paper import MIN_SLICES
 from cellweave.errors import InputError
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
 from cellweave.io.readers.headers import Scene
@@ -20,7 +20,9 @@ from cellweave.models.scale import find_scales
 from cellweave.options import Numbers, parse_numbers
 from cellweave.pipeline.channels import Channels, read_scene, resolve_roles
 from cellweave.pipeline.computed_stacks import with_noise
-from cellweave.pipeline.methods.paper import segment_views
+from cellweave.pipeline.methods.mask_sources import NetworkMasks
+from cellweave.pipeline.methods.paper import composer_of
+from cellweave.pipeline.normalise import NormalisedImage
 from cellweave.pipeline.scoring import evaluator_for
 from cellweave.progress import say, step
 from cellweave.quality.estimate.score import quality
@@ -30,6 +32,7 @@ from cellweave.threads import limit_threads
 
 NOISE = (1 / 60, 2 / 60, 3 / 60)
 THRESHOLDS = [number / 10 for number in range(10)]  # the highest mostly fail, which anchors the model
+_STRIDES = {"cells": (1, 1, 1), "nuclei": (1, 0, 0)}
 
 
 def calibrate(
@@ -121,9 +124,9 @@ def _runs(
         widths = {kind: scale.width for kind, scale in find_scales(model, clean, KINDS).items()}
         for level in levels:
             with step(f"Segmenting at noise {level:.3g}") as advance:
-                scene = read_scene(with_noise(stack, level), roles) if level else clean
-                found = find(model, scene, widths)
+                image = NormalisedImage(with_noise(stack, level) if level else stack, roles)
+                found = find(model, image.scene, widths)
                 yield measure(found["cells"].labels, found["nuclei"].labels)
-                composer = Composer(*segment_views(model, scene, widths, (1, 1, 1), advance))
+                composer = composer_of(NetworkMasks(model).masks(image, widths, _STRIDES, advance))
                 for composed in map(composer.compose, THRESHOLDS):
                     yield measure(composed.cells, composed.nuclei)

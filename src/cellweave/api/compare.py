@@ -21,17 +21,10 @@ from cellweave.io.store.results import Folder
 from cellweave.io.store.score_models import ScoreModelLike, read_score_model
 from cellweave.io.store.tables import write_table
 from cellweave.options import Numbers, parse_numbers
-from cellweave.pipeline.channels import Channels, read_scene
+from cellweave.pipeline.channels import Channels, given_roles, read_scene, role_names
 from cellweave.pipeline.computed_stacks import with_noise
-from cellweave.pipeline.scoring import (
-    GUESSED,
-    channel_names,
-    count_objects,
-    evaluator_for,
-    given_roles,
-    open_candidate,
-    open_judged,
-)
+from cellweave.pipeline.inputs import choose_time_point, open_label_volumes
+from cellweave.pipeline.scoring import GUESSED, count_objects, evaluator_for
 from cellweave.progress import say, step
 from cellweave.quality.estimate.rays import ROLES
 from cellweave.quality.estimate.roles import guess_roles
@@ -87,7 +80,7 @@ def compare(
         The folder for the report, the ranking and the labels of each run.
     models, methods, variants : lists, optional
         `segment` is run for each combination. A variant is more of its options, as a mapping or as
-        "membrane=CD45 diameter=12". With no candidates at all, the two methods are compared.
+        "membrane=CD45 diameter=12". With no candidates at all, "maps" and "paper" are compared.
     noise : floats, optional
         Run again with noise whose sd is each of these shares of a channel's maximum.
     reference : path or array, optional
@@ -99,9 +92,9 @@ def compare(
     """
     stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
     files = from_files(stack, labels)
-    truth = [] if reference is None else list(open_candidate(stack, reference).values())[:1]
+    truth = [] if reference is None else list(open_label_volumes(stack, reference).values())[:1]
     opened = [volume for candidate in files for volume in candidate.volumes.values()] + truth
-    stack = open_judged(stack, opened, time)
+    stack = choose_time_point(stack, opened, time)
     roles = given_roles(stack, nucleus, membrane, cytoplasm)
     runs = from_options(stack, roles, models, methods, variants, required=not files)
     levels = sorted(set(parse_numbers(noise, "--noise", 0.001, 1, "0.02,0.05,0.1")))
@@ -212,7 +205,7 @@ def _save(
     record = {
         "format": FORMAT,
         "image": stack.source.name,
-        "channels": channel_names(stack, roles),
+        "channels": role_names(stack, roles),
         "ranking": json.loads(comparison.ranking.to_json(orient="records")),
         "files": sorted(entry.name for entry in folder.iterdir()),
     }

@@ -14,9 +14,9 @@ from cellweave.api.segment import segment
 from cellweave.errors import InputError
 from cellweave.io.images import ImageLike, read_labels
 from cellweave.pipeline.channels import resolve_roles
-from cellweave.pipeline.computed_stacks import derived
-from cellweave.pipeline.methods.paper import METHODS
-from cellweave.pipeline.scoring import open_candidate
+from cellweave.pipeline.computed_stacks import computed_stack
+from cellweave.pipeline.inputs import open_label_volumes
+from cellweave.pipeline.methods.choose import METHODS
 from cellweave.quality.estimate.rays import ROLES
 from cellweave.stack import Stack
 
@@ -45,18 +45,18 @@ class Candidate:
         """Return "cells", "nuclei" or both, for the stack's time point."""
         if self.volumes:
             return {kind: read_labels(volume.at(stack.time)) for kind, volume in self.volumes.items()}
-        return segment(derived(stack, stack.read), **self.options).volumes
+        return segment(computed_stack(stack, stack.read), **self.options).loaded()
 
 
 def from_files(image: Stack, labels: Sequence[ImageLike] | Mapping[str, ImageLike] | None) -> list[Candidate]:
     """Open label volumes and result folders. Those of a list are named by their paths."""
     if isinstance(labels, Mapping):
-        return [Candidate(str(name), open_candidate(image, source)) for name, source in labels.items()]
+        return [Candidate(str(name), open_label_volumes(image, source)) for name, source in labels.items()]
     sources = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
     return [
         Candidate(
             str(source) if isinstance(source, str | Path) else f"labels {number}",
-            open_candidate(image, source),
+            open_label_volumes(image, source),
         )
         for number, source in enumerate(sources, 1)
     ]
@@ -70,7 +70,7 @@ def from_options(
     variants: Iterable[str | Mapping[str, Any]] | None,
     required: bool,
 ) -> list[Candidate]:
-    """Return a run for each combination. With no choice given: none or, if `required`, each method."""
+    """Return a run for each combination. With no choice given: none or, if `required`, "maps" and "paper"."""
     choices = [
         [{"model": model} for model in _listed(models)],
         [{"method": method.strip()} for typed in _listed(methods) for method in typed.split(",")],
@@ -79,12 +79,12 @@ def from_options(
     if not any(choices):
         if not required:
             return []
-        choices = [[{"method": method} for method in METHODS]]
+        choices = [[{"method": method} for method in ("maps", "paper")]]
     runs = []
     for parts in product(*filter(None, choices)):
         own = {name: value for part in parts for name, value in part.items()}
         if str(own.get("method", METHODS[0])).lower() not in METHODS:
-            raise InputError(f"There is no method {own['method']!r}. Use {' or '.join(METHODS)}.")
+            raise InputError(f"There is no method {own['method']!r}. Use one of: {', '.join(METHODS)}.")
         channels = resolve_roles(stack, *(own.get(role, roles.get(role)) for role in ROLES))
         name = " ".join(f"{key.replace('_', '-')}={_shown(value)}" for key, value in own.items())
         runs.append(Candidate(name or "defaults", options=own | dict.fromkeys(ROLES) | channels))

@@ -1,10 +1,9 @@
 """`cellweave.compose`: from 2D masks made elsewhere to 3D cells."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
-from cellweave.api.compose_inputs import compose_masks, open_inputs
-from cellweave.blocks.run import compose_in_blocks, compose_need, held_need, read_masks
+from cellweave.api.compose_inputs import open_compose_inputs
+from cellweave.blocks.run import plan_blocks, run
 from cellweave.errors import InputError
 from cellweave.io.export.boundaries import boundary_files
 from cellweave.io.images import ImageLike, VoxelSizeLike
@@ -12,17 +11,19 @@ from cellweave.io.readers.headers import Scene
 from cellweave.io.store.results import Folder, check_output
 from cellweave.io.store.score_models import ScoreModelLike
 from cellweave.options import Numbers
-from cellweave.parallel.budget import Resources
+from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Memory
 from cellweave.parallel.pool import Scheduler
-from cellweave.pipeline.build_result import Found, finish
-from cellweave.pipeline.channels import Channels, read_scene
-from cellweave.pipeline.methods.paper import image_scorer, parse_method
-from cellweave.pipeline.pairing import assemble, parse_flags
-from cellweave.pipeline.scoring import channel_names, with_quality
-from cellweave.progress import step
+from cellweave.pipeline.assess import assess
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.channels import Channels, role_names
+from cellweave.pipeline.flags import drop_flagged, parse_flags
+from cellweave.pipeline.inputs import time_points
+from cellweave.pipeline.methods.choose import choose_method, parse_method
+from cellweave.pipeline.methods.mask_sources import FileMasks
+from cellweave.pipeline.normalise import normalise
+from cellweave.pipeline.widths import Widths
 from cellweave.result import Result
-from cellweave.threads import limit_threads
 
 
 def compose(
@@ -93,53 +94,41 @@ def compose(
         Replace an earlier result in `out`.
     """
     given = {"cells": (xy, xz, yz), "nuclei": (nuclei, nuclei_xz, nuclei_yz)}
-    inputs = open_inputs(given, masks, image, (nucleus, membrane, cytoplasm), voxel_size, axes, scene)
+    inputs = open_compose_inputs(given, masks, image, (nucleus, membrane, cytoplasm), voxel_size, axes, scene)
     stacks, picture, roles = inputs.named, inputs.image, inputs.roles
-    first, kinds, flags = next(iter(stacks.values())), list(inputs.views), parse_flags(drop)
-    paper = parse_method(method, first.shape[0], jaccard, min_slices, choose_by, score_model)
+    first, flags = next(iter(stacks.values())), parse_flags(drop)
+    options = parse_method(method, "compose", first.shape[0], jaccard, min_slices, choose_by, score_model)
     if not roles and (choose_by is not None or score_model is not None):
         raise InputError(
             "Scores belong to an image. Give it with --image and its channels, or leave them out."
         )
-    check_output(out, overwrite=overwrite, inputs=[*stacks.values(), picture])
-    seconds: dict[str, float] = {}
-    whole_only = "--method paper" if paper else "--boundaries" if boundaries else None
-    resources = Resources(list(stacks.values()), out, memory, workers, scheduler, block, whole_only)
-
-    def compose_volume(time: int) -> Found:
-        views = {kind: [view and view.at(time) for view in inputs.views[kind]] for kind in kinds}
-        if not resources.fits(compose_need(first.shape, len(kinds), len(roles)) + held_need(first)):
-            return compose_in_blocks(views, flags, resources, seconds)
-        with step("Reading", seconds):
-            volumes = {kind: [view and read_masks(view) for view in views[kind]] for kind in kinds}
-            at = picture.at(time) if picture and roles else None
-            stained = at and read_scene(at, roles)
-        with step("Composing", seconds) as advance:
-            scorer = (
-                image_scorer(at, roles, stained, paper, len(kinds) == 2) if paper and at and stained else None
-            )
-            objects, choice = compose_masks(volumes, paper, scorer, advance)
-            found = assemble(objects, flags)
-        found = replace(found, details={**found.details, **choice.details}, sections=choice.sections)
-        return with_quality(found, objects, stained) if stained else found
-
-    with resources, limit_threads(workers):
-        return finish(
-            map(compose_volume, range(first.n_times)),
+    files = [*stacks.values(), *([picture] if picture else [])]
+    check_output(out, overwrite=overwrite, inputs=files)
+    settings = {
+        **options.settings,
+        **({"choose_by": "support"} if options.paper and not roles else {}),
+        **{view: stack.source.path or "array" for view, stack in stacks.items()},
+        **(role_names(picture, roles) if picture else {}),
+        "drop": flags,
+    }
+    chosen, widths = choose_method(options, FileMasks(inputs.views)), Widths()
+    with Budget(
+        files, out, memory, workers, scheduler, block, "--boundaries" if boundaries else None
+    ) as budget:
+        budget.settings, volumes = settings, []
+        for volume in time_points(picture or first):
+            with normalise(volume, roles, budget) as pixels:
+                plan = plan_blocks(chosen, pixels, widths, budget)
+                found = assess(run(chosen, pixels, widths, plan, budget, "Composing"), pixels, budget)
+            volumes.append(drop_flagged(found, flags))
+        return build_result(
+            volumes,
             command="compose",
             stack=picture,
-            stains=roles,
             voxel_size=inputs.voxel_size,
-            settings={
-                "method": method.lower(),
-                **(paper.settings | ({} if roles else {"choose_by": "support"}) if paper else {}),
-                **{view: stack.source.path or "array" for view, stack in stacks.items()},
-                **(channel_names(picture, roles) if picture else {}),
-                "drop": flags,
-            },
-            seconds=seconds,
+            settings=settings,
             out=out,
             overwrite=overwrite,
-            files=boundary_files(kinds) if boundaries else None,
-            resources=resources,
+            files=boundary_files(inputs.views) if boundaries else None,
+            budget=budget,
         )

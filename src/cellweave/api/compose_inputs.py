@@ -1,43 +1,24 @@
-"""From 2D masks to 3D objects, for `segment` and `compose`; and opening the masks that `compose` takes."""
+"""Opening the masks that `compose` takes, and their image."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
 from typing import Any
 
-from cellweave.composition.consensus import consensus
 from cellweave.errors import InputError
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels
 from cellweave.io.masks import kept_masks, on_grid, open_masks
-from cellweave.io.readers.headers import Scene as SceneName
+from cellweave.io.readers.headers import Scene
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import Folder, read_run
-from cellweave.models.running import ViewMasks
 from cellweave.models.slicing import VIEWS, Slicing
-from cellweave.pipeline.build_result import Found
-from cellweave.pipeline.channels import Channels
-from cellweave.pipeline.methods.paper import Chosen, PaperOptions, Scorer, compose_best
-from cellweave.pipeline.scoring import check_grid, given_roles
-from cellweave.progress import Advance, say
+from cellweave.pipeline.channels import Channels, given_roles
+from cellweave.pipeline.inputs import check_grid
+from cellweave.progress import say
 from cellweave.stack import UNKNOWN_SIZE, Stack, VoxelSize
 
 OPTIONS = {"cells": VIEWS, "nuclei": ("nuclei", "nuclei-xz", "nuclei-yz")}
-
-
-def compose_masks(
-    masks: ViewMasks, paper: PaperOptions | None, scorer: Scorer | None, advance: Advance
-) -> Chosen:
-    """Compose each kind of object from its views. The paper's method takes only the XY masks of nuclei."""
-    main = next(iter(masks))
-    if paper:
-        nuclei = masks["nuclei"][0] if len(masks) == 2 else None
-        return compose_best([*masks[main], nuclei], main, paper, scorer, advance)
-
-    def part(number: int) -> Callable[[float], None]:
-        return lambda done: advance((number + done) / len(masks))
-
-    return {kind: consensus(masks[kind], part(number)) for number, kind in enumerate(masks)}, Found()
 
 
 @dataclass(frozen=True)
@@ -55,21 +36,21 @@ class Inputs:
         return _named(self.views)
 
 
-def open_inputs(
+def open_compose_inputs(
     given: Mapping[str, Sequence[ImageLike]],
     kept: Folder | None,
     image: ImageLike,
     channels: Sequence[Channels],
     voxel_size: VoxelSizeLike,
     axes: str | None,
-    scene: SceneName,
+    scene: Scene,
 ) -> Inputs:
     """Open the masks that are `given` by kind and view, or those `kept` in a result, with its image."""
     if kept is not None:
         if _named(given):
             raise InputError("--masks already names every view. Leave it out, or --xy and the others.")
         given, run = kept_masks(Path(kept)), read_run(Path(kept))
-        image = open_input(run, image)
+        image = open_input(run, image, folder=Path(kept))
         if image and all(channel is None for channel in channels):
             channels = [run["settings"].get(role) for role in ("nucleus", "membrane", "cytoplasm")]
     given = {kind: views for kind, views in given.items() if any(view is not None for view in views)}

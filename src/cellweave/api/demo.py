@@ -13,7 +13,7 @@ from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.io.store.results import Folder, check_output, write_result
 from cellweave.progress import step
 from cellweave.quality.reference import Accuracy, accuracy
-from cellweave.result import Result
+from cellweave.result import Attachments, Result
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.specimen import simulate
 from cellweave.simulate.stains import Stains
@@ -47,9 +47,8 @@ def demo(out: Folder = "cellweave-demo", *, overwrite: bool = False) -> tuple[Re
             write_ome_tiff(scratch / f"true-{kind}.ome.tif", labels.astype(np.uint16), "ZYX", (z, y, x))
         result = segment(scratch / _IMAGE, nucleus="nucleus", membrane="membrane", out=scratch / "result")
         was, now = result.run["input"]["path"], str(Path(out, _IMAGE).resolve())
-        result = replace(
-            result, run=result.run | {"input": result.run["input"] | {"path": now}}, folder=Path(out)
-        )
+        record = result.run["input"] | {"path": now, "relative_path": _IMAGE}
+        result = replace(result, run=result.run | {"input": record}, folder=Path(out), attached=Attachments())
         report = (scratch / "result" / "report.html").read_bytes().replace(was.encode(), _IMAGE.encode())
         files = {path.name: partial(shutil.copyfile, path) for path in scratch.glob("*.tif")}
         write_result(
@@ -58,4 +57,4 @@ def demo(out: Folder = "cellweave-demo", *, overwrite: bool = False) -> tuple[Re
             overwrite=overwrite,
             files={**files, "report.html": lambda path: path.write_bytes(report)},
         )
-    return result, {kind: accuracy(truth[kind], labels) for kind, labels in result.volumes.items()}
+    return result, {kind: accuracy(truth[kind], labels) for kind, labels in result.loaded().items()}

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from cellweave.blocks.run import labels_need
 from cellweave.errors import InputError
 from cellweave.io.export import imagej, meshes, ome_zarr, outlines, single_cell
 from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_labels, read_labels
@@ -16,9 +15,11 @@ from cellweave.io.store.results import Folder, is_result, read_result
 from cellweave.io.units import parse_voxel_size
 from cellweave.labels.counts import box_slices
 from cellweave.lazy import CHUNK, Lazy, planes
-from cellweave.parallel.budget import Resources
-from cellweave.parallel.memory import Memory
-from cellweave.pipeline.build_result import Found, finish, time_points
+from cellweave.parallel.budget import Budget
+from cellweave.parallel.memory import Memory, labels_need
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.inputs import time_points
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import Advance, say, step
 from cellweave.result import Result
 from cellweave.stack import complete_size
@@ -71,7 +72,7 @@ def export(
     folder = _folder(out, source, to)
     check_folder(folder, _RECORD, overwrite, [image, None if is_result(source) else source])
     result = _load(result, voxel_size, memory)
-    stack = open_input(result.run, image) if to == "ome-zarr" else None
+    stack = open_input(result.run, image, folder=result.folder) if to == "ome-zarr" else None
     if stack and (stack.n_times, *stack.shape) != (result.n_times, *result.objects.shape[-3:]):
         raise InputError(
             f"{stack.source.name} is not on the labels' grid. Give their own image with --image."
@@ -83,7 +84,7 @@ def export(
                 ome_zarr.write_image(partial / "image.ome.zarr", stack, advance)
         if to == "anndata":
             with step("Writing the table"):
-                single_cell.write_anndata(partial / f"{next(iter(result.volumes))}.h5ad", result)
+                single_cell.write_anndata(partial / f"{result.kind}.h5ad", result)
         else:
             for name in result.volumes:
                 with step(f"Writing the {name}") as advance:
@@ -130,9 +131,9 @@ def _load(source: Result | ImageLike, voxel_size: VoxelSizeLike, memory: Memory)
     if not isinstance(source, Result) and not is_result(source):
         labels = open_labels(source, voxel_size=voxel_size)
         say(labels.describe())
-        load = read_labels if Resources([labels], memory=memory).fits(labels_need(labels)) else lazy_labels
-        found = (Found(load(at)) for at in time_points(labels))
-        return finish(found, command="export", voxel_size=labels.voxel_size, keep_ids=True)
+        load = read_labels if Budget([labels], memory=memory).fits(labels_need(labels)) else lazy_labels
+        found = [Segmentation(load(at)) for at in time_points(labels)]
+        return build_result(found, command="export", voxel_size=labels.voxel_size, keep_ids=True)
     result = source if isinstance(source, Result) else read_result(source)
     if voxel_size is None:
         return result

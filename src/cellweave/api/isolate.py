@@ -13,9 +13,12 @@ from cellweave.io.store.tables import write_table
 from cellweave.isolation.masks import MOST_VOXELS, Mask
 from cellweave.isolation.outcome import FLAGS, Isolated
 from cellweave.isolation.recipes import Isolator, Search, parse_recipe
-from cellweave.pipeline.build_result import Found, finish, time_points
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.inputs import time_points
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import say, step
 from cellweave.report.isolation import isolation_section
+from cellweave.report.page import by_time
 from cellweave.result import Result
 from cellweave.stack import Channel, Stack, numbered
 
@@ -84,13 +87,13 @@ def isolate(
     else:
         settings |= {"thresholds": str(search), "min_size": min_size}
     curves = {"threshold.csv": lambda path: write_table(path, _curve_table(outcomes))}
-    return finish(
-        (_as_found(outcome, nuclear is not None, shown=out is not None) for outcome in outcomes),
+    return build_result(
+        [_as_segmentation(outcome, nuclear is not None) for outcome in outcomes],
         command="isolate",
         stack=stack,
         settings=settings,
         seconds=seconds,
-        stains={"cytoplasm": [cell], "nucleus": [] if nuclear is None else [nuclear]},
+        sections=by_time([[isolation_section(outcome)] for outcome in outcomes]),
         out=out,
         overwrite=overwrite,
         files=curves if outcomes[0].threshold.curve else None,
@@ -119,7 +122,7 @@ def read_stains(stack: Stack, cell: int, nuclear: int | None) -> tuple[np.ndarra
     return stack.read(cell), None if nuclear is None else stack.read(nuclear)
 
 
-def _as_found(found: Isolated, with_nucleus: bool, shown: bool) -> Found:
+def _as_segmentation(found: Isolated, with_nucleus: bool) -> Segmentation:
     box = found.mask.box() if found.voxels else (slice(0, 1),) * 3
 
     def labels(mask: Mask | None) -> np.ndarray:
@@ -129,11 +132,10 @@ def _as_found(found: Isolated, with_nucleus: bool, shown: bool) -> Found:
         return volume
 
     flags = {flag: flag in found.flags for flag in FLAGS if flag != "no_cell"}
-    return Found(
+    return Segmentation(
         labels(found.mask),
         labels(found.nucleus) if with_nucleus else None,
         box=box,
-        sections=[isolation_section(found)] if shown else [],
         columns={
             name: np.array([value]) for name, value in {"confidence": found.confidence, **flags}.items()
         },

@@ -1,13 +1,10 @@
 """Measuring labels that were made anywhere."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cellweave.blocks.run import labels_need
 from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_image, open_labels, read_labels
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.provenance import open_input
@@ -20,20 +17,17 @@ from cellweave.io.store.results import (
     result_labels,
     result_tables,
 )
-from cellweave.labels.pairing import choose_cells
-from cellweave.labels.pairs import add_up_pairs, overlaps
-from cellweave.lazy import Lazy, tiles
-from cellweave.parallel.budget import Resources
-from cellweave.parallel.memory import Memory
+from cellweave.parallel.budget import Budget
+from cellweave.parallel.memory import Memory, labels_need
 from cellweave.parallel.pool import Scheduler
-from cellweave.pipeline.build_result import Found, finish, time_points
-from cellweave.pipeline.channels import recorded_roles
-from cellweave.pipeline.pairing import FLAGS
-from cellweave.pipeline.scoring import channel_names, check_grid
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.channels import recorded_roles, role_names
+from cellweave.pipeline.inputs import check_grid
+from cellweave.pipeline.pairing import pair_labels
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import say
 from cellweave.report.review import review_sections
 from cellweave.result import Result
-from cellweave.stack import Region, Stack
 
 
 def measure(
@@ -59,7 +53,8 @@ def measure(
     image : path or array, optional
         Gives the intensities. `axes` and `scene` say how to read it.
     nuclei : path or array, optional
-        Labels, each of which goes to the cell that holds most of it, as in `segment`. Or a mask.
+        Labels or a mask. As in `segment`, a nucleus goes to the cell that holds most of it, and one in
+        no cell becomes a cell flagged `stray_nucleus`.
     voxel_size : (z, y, x), optional
         In micrometres. By default the image's, or else the labels'.
     out : path, optional
@@ -74,7 +69,7 @@ def measure(
         given, earlier = dict(result_labels(Path(labels))), result_tables(Path(labels))[0]
         reviewed = review_sections(read_history(Path(labels)), next(iter(given)))
         run = read_run(Path(labels))
-        stack = stack or open_input(run)
+        stack = stack or open_input(run, folder=Path(labels))
         roles = recorded_roles(run, stack) if stack else {}
     if nuclei is not None:
         given["nuclei"] = nuclei
@@ -87,27 +82,27 @@ def measure(
         check_grid(opened, objects)
     _ = objects.spacing  # asks for a missing voxel size
     check_output(out, overwrite=overwrite, inputs=[*inputs, stack])
-    resources = Resources(list(filter(None, [*volumes.values(), stack])), out, memory, scheduler=scheduler)
-
-    def read(at: Stack) -> Found:
-        load: Any = read_labels if resources.fits(labels_need(objects)) else lazy_labels
-        cells, inner = (load(volumes[n].at(at.time)) if n in volumes else None for n in ("cells", "nuclei"))
-        found = Found(cells, inner, _known(earlier, at.time), sections=[] if at.time else reviewed)
-        return _with_nuclei(found) if cells is not None and nuclei is not None else found
-
     paths = {name: one.source.path and one.source.path.resolve() for name, one in volumes.items()}
-    with resources:
-        return finish(
-            map(read, time_points(objects)),
+    with Budget(list(filter(None, [*volumes.values(), stack])), out, memory, scheduler=scheduler) as budget:
+        load: Any = read_labels if budget.fits(labels_need(objects)) else lazy_labels
+        found = []
+        for time in range(objects.n_times):
+            cells, inner = (load(volumes[n].at(time)) if n in volumes else None for n in ("cells", "nuclei"))
+            if cells is not None and inner is not None and nuclei is not None:
+                found.append(pair_labels(cells, inner, _known(earlier, time)))
+            else:
+                found.append(Segmentation(cells, inner, _known(earlier, time)))
+        return build_result(
+            found,
             command="measure",
             stack=stack,
             voxel_size=objects.voxel_size,
-            settings=paths | (channel_names(stack, roles) if stack else {}),
-            stains=roles,
+            settings=paths | (role_names(stack, roles) if stack else {}),
+            sections=reviewed,
             keep_ids=True,
             out=out,
             overwrite=overwrite,
-            resources=resources,
+            budget=budget,
         )
 
 
@@ -118,34 +113,3 @@ def _known(table: pd.DataFrame | None, time: int) -> dict[str, pd.Series]:
     rows = (table[table["t"] == time] if "t" in table else table).set_index("label")
     flags = [name for name in rows.select_dtypes(bool) if not name.endswith("_border")]
     return {name: rows[name] for name in ("confidence", *flags, "review") if name in rows}
-
-
-def _with_nuclei(found: Found) -> Found:
-    """Give each nucleus its cell's label, and cut it to that cell. The cells stay as they are."""
-    cells, nuclei = found.cells, found.nuclei
-    parts = np.hstack([overlaps(nuclei[tile], cells[tile]) for tile in tiles(cells.shape)])
-    pairs, shared = add_up_pairs(parts[:2].T, parts[2])
-    nucleus, cell = pairs.T
-    ids, owners, held = choose_cells(nucleus, cell, shared)
-    is_mask = len(ids) == 1
-
-    def read(region: Region) -> np.ndarray:
-        around, inner = cells[region], nuclei[region]
-        inside = inner > 0
-        if not is_mask:
-            inside[inside] = owners[np.searchsorted(ids, inner[inside])] == around[inside]
-        return around * inside
-
-    holders = cell[nucleus > 0] if is_mask else owners
-    counts = pd.Series(holders).value_counts().reindex(np.unique(cell[cell > 0]), fill_value=0)
-    columns = {name: values for name, values in found.columns.items() if name not in FLAGS}
-    columns["no_nucleus"] = counts == 0
-    removed, details = {"nuclear voxels outside every cell": int(shared[cell == 0].sum())}, {}
-    if not is_mask:
-        columns["several_nuclei"] = counts > 1
-        removed = {"nuclei: in no cell": int((owners == 0).sum())}
-        sizes = pd.Series(shared).groupby(nucleus).sum()[ids].to_numpy()
-        details = {"nuclei_trimmed_to_their_cell": int(((held < sizes) & (owners > 0)).sum())}
-    named = Lazy(cells.shape, cells.dtype, read)
-    inner = named if isinstance(cells, Lazy) else named[:]
-    return replace(found, nuclei=inner, columns=columns, removed=removed, details=details)

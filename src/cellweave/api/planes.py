@@ -11,9 +11,8 @@ from cellweave.io.readers.headers import Scene
 from cellweave.io.store.output import check_folder, whole_folder, write_record
 from cellweave.io.store.results import Folder
 from cellweave.models.slicing import VIEWS, Slicing
-from cellweave.pipeline.build_result import time_points
-from cellweave.pipeline.channels import Channels, read_scene, resolve_roles
-from cellweave.pipeline.scoring import channel_names
+from cellweave.pipeline.channels import Channels, read_scene, resolve_roles, role_names
+from cellweave.pipeline.inputs import time_points
 from cellweave.progress import say, step
 
 
@@ -48,7 +47,7 @@ def planes(
     check_folder(Path(out), PLANES_RECORD, overwrite, [stack.source.path])
     record = {
         "format": PLANES_FORMAT,
-        "channels": channel_names(stack, roles),
+        "channels": role_names(stack, roles),
         "pixel_size_um": views[0].pixel,
         "views": {VIEWS[view.axis]: [stack.n_times * stack.shape[view.axis], *view.padded] for view in views},
     }

@@ -8,31 +8,24 @@ import numpy as np
 
 from cellweave.blocks.scoring import BlockScorer, score_need
 from cellweave.errors import InputError
-from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, read_labels
+from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_image, read_labels
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import is_result, read_run
 from cellweave.io.store.score_models import ScoreModelLike, read_score_model
 from cellweave.options import Numbers, parse_whole
-from cellweave.parallel.budget import Resources
+from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Memory
-from cellweave.pipeline.channels import Channels, read_scene, recorded_roles
-from cellweave.pipeline.scoring import (
-    GUESSED,
-    channel_names,
-    count_objects,
-    describe_sizes,
-    evaluator_for,
-    given_roles,
-    open_candidate,
-    open_judged,
-)
+from cellweave.pipeline.assess import quality_of
+from cellweave.pipeline.channels import Channels, given_roles, read_scene, recorded_roles, role_names
+from cellweave.pipeline.inputs import choose_time_point, open_label_volumes
+from cellweave.pipeline.normalise import NormalisedImage
+from cellweave.pipeline.scoring import GUESSED, count_objects, describe_sizes, evaluator_for
 from cellweave.progress import step
 from cellweave.quality.estimate.roles import guess_roles
 from cellweave.quality.estimate.score import quality
 from cellweave.quality.reference import accuracy, accuracy_of
 from cellweave.stack import Region, Stack
-from cellweave.threads import limit_threads
 
 
 def score(
@@ -74,7 +67,7 @@ def score(
     foreground_areas : (int, int), optional
         For the published score: the smallest gap and the smallest piece of foreground, in pixels.
     memory : str or int, optional
-        As in `segment`. What does not fit is judged in blocks, without the published score.
+        As in `segment`. What does not fit is scored in blocks, without the published score.
 
     Returns
     -------
@@ -82,13 +75,15 @@ def score(
         What ``cellweave score --json`` prints. What is not defined is None, with the reason beside it.
     """
     if is_result(image) and cells is None:
-        cells, image = image, open_input(read_run(Path(image)))
+        cells, image = image, open_input(read_run(Path(image)), folder=Path(image))
         if image is None:
             raise InputError(f"{cells} records no image. Give the image, and --cells {cells}.")
     stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
-    volumes = open_candidate(stack, cells, nuclei)
-    truth = {} if reference is None else {"reference": next(iter(open_candidate(stack, reference).values()))}
-    stack = open_judged(stack, [*volumes.values(), *truth.values()], time)
+    volumes = open_label_volumes(stack, cells, nuclei)
+    truth = (
+        {} if reference is None else {"reference": next(iter(open_label_volumes(stack, reference).values()))}
+    )
+    stack = choose_time_point(stack, [*volumes.values(), *truth.values()], time)
     roles = given_roles(stack, nucleus, membrane, cytoplasm)
     if not roles and is_result(cells):
         roles = recorded_roles(read_run(Path(cells)), stack)
@@ -96,7 +91,7 @@ def score(
     areas = parse_whole(foreground_areas, "--foreground-areas", 0, 10**9, "5000,1000")
     first = next(iter(volumes))
     if roles and "nucleus" not in roles and first == "nuclei":
-        raise InputError("Nuclei are judged by their own stain. Name it with --nucleus.")
+        raise InputError("Nuclei are scored by their own stain. Name it with --nucleus.")
     kind, used, notes = first, roles, [] if roles else [GUESSED]
     if roles and (kind == "nuclei" or list(roles) == ["nucleus"]):
         used, kind = {"nucleus": roles["nucleus"]}, list(volumes)[-1]
@@ -104,12 +99,12 @@ def score(
             notes.append("Without --membrane or --cytoplasm, quality is that of the nuclei.")
     opened = {name: volume.at(stack.time) for name, volume in (volumes | truth).items()}
     published = compared = None
-    resources = Resources([stack, *opened.values()], memory=memory, workers=workers)
-    with resources, limit_threads(workers), step("Scoring"):
-        if resources.fits(score_need(stack, stack.shape)):
+    budget = Budget([stack, *opened.values()], memory=memory, workers=workers)
+    with budget, step("Scoring"):
+        if budget.fits(score_need(stack, stack.shape)):
             labels = {name: read_labels(volume) for name, volume in opened.items()}
             used = used or _guess_roles(stack, labels[kind])
-            judged = quality(read_scene(stack, used).channels, labels[kind], stack.spacing)
+            estimate = quality(read_scene(stack, used).channels, labels[kind], stack.spacing)
             objects = count_objects(labels[kind], stack.spacing)
             compared = accuracy(labels["reference"], labels[first]) if truth else None
             if len(volumes) == 2:
@@ -118,22 +113,23 @@ def score(
             else:
                 notes.append("The published score needs both --cells and --nuclei.")
         else:
-            blocks = BlockScorer.plan(stack, resources)
+            blocks = BlockScorer.plan(stack, budget)
             counts = blocks.counts(opened[kind])
             fullest = blocks.regions[counts.index(max(counts))]
             used = used or _guess_roles(stack, read_labels(opened[kind], fullest), fullest)
-            judged = blocks.quality(opened[kind], used, counts)
+            pixels = NormalisedImage(stack, used)
+            pixels.sample_contrast(budget.pool)
+            estimate = quality_of(lazy_labels(opened[kind]), pixels, budget)
             ids, _, voxels = blocks.overlaps(opened[kind], opened[kind])
             objects = describe_sizes(voxels[ids > 0], stack.shape[0], stack.spacing)
             compared = accuracy_of(blocks.overlaps(opened["reference"], opened[first])) if truth else None
             notes.append(
-                f"Quality is the mean over the {len(counts) - counts.count(0)} of {len(counts)} blocks that "
-                "hold labels. The published score needs the whole image in memory: raise --memory for it."
+                "The image was scored in blocks. The published score needs it whole: raise --memory."
             )
     return {
-        "quality": judged.score,
-        "lost": judged.lost,
-        "channels": channel_names(stack, used),
+        "quality": estimate.score,
+        "lost": estimate.lost,
+        "channels": role_names(stack, used),
         **objects,
         "published": published,
         "reference": compared and asdict(compared),

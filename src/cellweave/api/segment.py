@@ -1,39 +1,39 @@
 """`cellweave.segment`: from an image to cells and nuclei."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from cellweave.api.train import adapt_to
-from cellweave.blocks.run import BlockSegmenter, labels_need, middle_part
+from cellweave.blocks.run import plan_blocks, run
 from cellweave.errors import InputError
 from cellweave.io.export.boundaries import boundary_files
-from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
+from cellweave.io.images import ImageLike, VoxelSizeLike
 from cellweave.io.masks import kept_files
-from cellweave.io.readers.headers import Scene as SceneName
+from cellweave.io.readers.headers import Scene
 from cellweave.io.store.results import Folder, check_output
 from cellweave.io.store.score_models import ScoreModelLike
 from cellweave.models.layout import kinds_shown
 from cellweave.models.model import BUILTIN
-from cellweave.models.scale import choose_scales
 from cellweave.options import Numbers
-from cellweave.parallel.budget import Resources
-from cellweave.parallel.memory import Memory
+from cellweave.parallel.budget import Budget
+from cellweave.parallel.memory import BASE, Memory
 from cellweave.parallel.pool import Scheduler
-from cellweave.pipeline.build_result import Found, finish, time_points
-from cellweave.pipeline.channels import Channels, read_scene, resolve_roles
-from cellweave.pipeline.crop import Crop, Part
-from cellweave.pipeline.methods.choose import ModelLike, ModelOptions, Segmenter
-from cellweave.pipeline.methods.paper import parse_method
-from cellweave.pipeline.pairing import assemble, parse_flags
-from cellweave.pipeline.scoring import with_quality
-from cellweave.progress import say, step
-from cellweave.report.scale import scale_section
+from cellweave.pipeline.assess import assess
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.channels import Channels, role_names
+from cellweave.pipeline.crop import Crop, CropLike, middle_of
+from cellweave.pipeline.flags import drop_flagged, parse_flags
+from cellweave.pipeline.inputs import open_inputs, open_nuclei, time_points
+from cellweave.pipeline.methods.choose import choose_method, parse_method
+from cellweave.pipeline.model_choice import ModelChoice, ModelLike, ModelOptions
+from cellweave.pipeline.normalise import normalise
+from cellweave.pipeline.widths import find_widths, given_widths
 from cellweave.result import Result
-from cellweave.stack import Stack
-from cellweave.threads import limit_threads
 
-_WIDTH_LIMITS = (2, 1000)  # in pixels
+_ADAPT_BYTES = 250  # per voxel
 
 
 def segment(
@@ -43,9 +43,11 @@ def segment(
     nucleus: Channels = None,
     membrane: Channels = None,
     cytoplasm: Channels = None,
+    nuclei: ImageLike | None = None,
     voxel_size: VoxelSizeLike = None,
     axes: str | None = None,
-    scene: SceneName = None,
+    scene: Scene = None,
+    channel_names: Sequence[str] | None = None,
     diameter: float | None = None,
     nucleus_diameter: float | None = None,
     model: ModelLike = BUILTIN,
@@ -55,10 +57,10 @@ def segment(
     adapt: bool = False,
     device: str = "cpu",
     drop: str | Iterable[str] | None = None,
-    crop: Crop = None,
+    crop: CropLike = None,
     downsample: Numbers = None,
     boundaries: bool = False,
-    method: str = "consensus",
+    method: str | None = None,
     jaccard: Numbers = None,
     min_slices: int | None = None,
     every: Numbers = None,
@@ -74,13 +76,16 @@ def segment(
 
     Parameters
     ----------
-    image : path or array
+    image : path, array, or a list with one for each channel
     out : path, optional
         The result folder to create. Without it, nothing is written.
     nucleus, membrane, cytoplasm : channel or channels, optional
         Names or numbers from 0; at least one role is needed. A membrane or cytoplasm gives cells, and a
         nucleus gives nuclei.
-    voxel_size, axes, scene : optional
+    nuclei : path or array, optional
+        Your own nuclei, as seeds for the cells: labels on the image's grid, or a result folder. They need
+        a membrane or cytoplasm channel and the method "maps", and no nucleus channel.
+    voxel_size, axes, scene, channel_names : optional
         As in `open_image`.
     diameter, nucleus_diameter : float, optional
         Typical widths in µm, found from the image by default. With only a nucleus channel, either sets it.
@@ -91,21 +96,24 @@ def segment(
     model_python : path, optional
         The environment in which to run that model.
     keep_masks : bool
-        Also save the 2D masks of the three views, for ``compose(masks=out)``.
+        Compose the labels from 2D masks, and save those, for ``compose(masks=out)``.
     adapt : bool
         First train the model on the objects of this image that it is surest of (in a time series, those of
         the first time point). The model that was used is saved in `out`, as ``model.onnx``.
     device : {"cpu", "cuda", "coreml", "directml", "rocm"}
         Other models take their library's names, such as "cuda:1" or "mps".
     drop : flag or flags, optional
-        Remove the objects flagged "no_nucleus", "several_nuclei", "stray_nucleus" or "touches_border".
+        Remove the objects flagged "no_nucleus", "several_nuclei", "stray_nucleus", "touches_border",
+        "touches_xy_border" or "touches_z_border".
     crop : "Z0:Z1,Y0:Y1,X0:X1" or three slices, optional
         Segment only this box. The labels still have the image's shape.
     downsample : (z, y, x), optional
         Segment a copy that keeps the brightest voxel of each block of this size.
     boundaries : bool
         Also save the rims of the objects as label images.
-    method : {"consensus", "paper"}
+    method : {"maps", "consensus", "paper"}, optional
+        "maps" takes 3D objects straight from the built-in network, and is its default. The other two
+        compose 2D masks; "consensus" is the default with another model, and with `keep_masks`.
     jaccard, min_slices, choose_by, score_model : optional
         For "paper", as in `compose`.
     every : (xy, xz, yz), optional
@@ -122,85 +130,69 @@ def segment(
     overwrite : bool
         Replace an earlier result in `out`.
     """
-    stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
-    say(stack.describe())
-    roles = resolve_roles(stack, nucleus, membrane, cytoplasm)
-    given = _given_widths(stack, kinds_shown(roles), diameter, nucleus_diameter)
-    flags = parse_flags(drop)
-    part = Part.parse(stack, crop, downsample)
-    paper = parse_method(method, part.depth, jaccard, min_slices, choose_by, score_model, every)
-    check_output(out, overwrite=overwrite, inputs=[stack])
-    segmenter = Segmenter.load(model, device, model_options, model_python, keep_masks)
-    network, given = segmenter.network, segmenter.select(given, adapt, partial=bool(part.settings))
+    stack, roles = open_inputs(image, (nucleus, membrane, cytoplasm), voxel_size, axes, scene, channel_names)
+    seeds = None if nuclei is None else open_nuclei(nuclei, stack)
+    given = given_widths(stack, kinds_shown(roles), diameter, nucleus_diameter)
+    flags, part = parse_flags(drop), Crop.parse(stack, crop, downsample)
+    check_output(out, overwrite=overwrite, inputs=[stack, seeds])
+    if keep_masks and part.settings:
+        raise InputError("--keep-masks needs the whole image. Leave it out, or --crop and --downsample.")
+    models = ModelChoice.load(model, device, model_options, model_python)
+    needs_masks = f"--model {models.settings['model']}" if models.other else "--keep-masks" * keep_masks
+    options = parse_method(
+        method, needs_masks, part.depth, jaccard, min_slices, choose_by, score_model, every
+    )
+    given = _seeded(given, options.name) if seeds else models.select(given, adapt)
     settings = {
-        **{role: [stack.channels[number] for number in numbers] for role, numbers in roles.items()},
+        **role_names(stack, roles),
+        **({"nuclei": seeds.source.path.resolve() if seeds.source.path else "array"} if seeds else {}),
         "diameter_um": diameter,
         "nucleus_diameter_um": nucleus_diameter,
-        "method": method.lower(),
-        **(paper.settings if paper else {}),
+        **options.settings,
         **part.settings,
-        **segmenter.settings,
+        **models.settings,
         "drop": flags,
     }
-    seconds: dict[str, float] = {}
-    files = dict(boundary_files(given)) if boundaries else {}
-    whole_only = "--method paper" if paper else "--boundaries" if boundaries else segmenter.whole_only
-    resources = Resources([stack], out, memory, workers, scheduler, block, whole_only)
-
-    def segment_volume(volume: Stack) -> Found:
-        in_blocks = BlockSegmenter(
-            network, segmenter.other, roles, given, flags, resources, settings, seconds
-        )
-        if not resources.fits(labels_need(stack)):
-            return in_blocks(volume)
-        with step("Reading", seconds):
-            picture = read_scene(volume, roles)
-        with step("Finding the scale", seconds):
-            scales = choose_scales(network, picture, given)
-        widths = {kind: scale.width for kind, scale in scales.items()}
-        if in_blocks.is_needed(stack, picture, widths, volume):
-            del picture
-            return in_blocks(volume, scales)
-        with step("Segmenting", seconds) as advance:
-            objects, choice = segmenter.find(network, volume, roles, picture, widths, paper, advance)
-            found = assemble(objects, flags)
-        files.update(kept_files(segmenter.kept, stack.voxel_size))
-        details = {**found.details, **choice.details}
-        details |= {f"width_of_{kind}_um": width for kind, width in widths.items()}
-        sections = [*choice.sections, scale_section(scales, stack.spacing[2])]
-        with step("Scoring", seconds):
-            return with_quality(replace(found, details=details, sections=sections), objects, picture)
-
-    with resources, limit_threads(workers):
+    files = dict(boundary_files([*given, "nuclei"] if seeds else given)) if boundaries else {}
+    whole_only = "--boundaries" if boundaries else "--keep-masks" if keep_masks else None
+    inputs = [stack, seeds] if seeds else [stack]
+    with Budget(inputs, out, memory, workers, scheduler, block, whole_only) as budget:
         if adapt:
-            sample = middle_part(part.of(stack), resources)
-            network, settings["adapt"] = adapt_to(network, sample, roles, given, seconds)
-            files["model.onnx"] = lambda path: path.write_bytes(network.data)
-        return finish(
-            map(part.around(segment_volume), time_points(stack)),
+            sample = middle_of(part.of(stack), (budget.memory - BASE) / _ADAPT_BYTES)
+            network, settings["adapt"] = adapt_to(models.network, sample, roles, given, budget.seconds)
+            models = replace(models, network=network)
+            files["model.onnx"] = partial(Path.write_bytes, data=network.data)
+        chosen, budget.settings = choose_method(options, models.masks, keep_masks), (settings, models.weights)
+        volumes = []
+        for volume in time_points(stack):
+            own_nuclei = seeds and part.of(replace(seeds.at(volume.time), voxel_size=stack.voxel_size))
+            with normalise(part.of(volume), roles, budget, own_nuclei) as pixels:
+                widths = find_widths(models.network, pixels, given, budget)
+                plan = plan_blocks(chosen, pixels, widths, budget)
+                found = assess(run(chosen, pixels, widths, plan, budget), pixels, budget)
+            volumes.append(part.restore(drop_flagged(found, flags)))
+        files |= kept_files([found.masks for found in volumes if found.masks], stack.voxel_size)
+        return build_result(
+            volumes,
             command="segment",
             stack=stack,
             settings=settings,
-            seconds=seconds,
-            stains=roles,
             out=out,
             overwrite=overwrite,
             files=files,
-            resources=resources,
+            budget=budget,
         )
 
 
-def _given_widths(
-    stack: Stack, kinds: list[str], diameter: float | None, nucleus_diameter: float | None
-) -> Mapping[str, float | None]:
-    """Return the width in µm that the user set for each kind of object, or None."""
-    pixel = stack.spacing[2]
-    low, high = (limit * pixel for limit in _WIDTH_LIMITS)
-    for option, width in (("--diameter", diameter), ("--nucleus-diameter", nucleus_diameter)):
-        if width is not None and not low <= width <= high:
-            raise InputError(
-                f"{option} is {width:g} µm, which is {width / pixel:.3g} pixels of this image. "
-                f"Give it in µm, from {low:.3g} to {high:.4g}, or leave it out."
-            )
-    widths = {"cells": diameter, "nuclei": nucleus_diameter or (None if "cells" in kinds else diameter)}
-    return {kind: widths[kind] for kind in kinds}
+def _seeded(given: Mapping[str, float | None], method: str) -> dict[str, float | None]:
+    """Return the widths to find when the user brings the nuclei, or say why those cannot be used."""
+    if "cells" not in given:
+        raise InputError(
+            "--nuclei are seeds for cells. Say what shows the cells, with --membrane or --cytoplasm."
+        )
+    if method != "maps":
+        raise InputError(
+            "--nuclei needs the built-in model's own method. Leave out --model, --method and --keep-masks, "
+            "or pair the nuclei afterwards with `cellweave measure RESULT --nuclei LABELS`."
+        )
+    return {"cells": given["cells"]}

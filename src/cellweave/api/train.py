@@ -16,9 +16,8 @@ from cellweave.labels.depth import typical_width
 from cellweave.models.layout import kinds_shown
 from cellweave.models.model import BUILTIN, Model, load_model
 from cellweave.models.scene import Scene
-from cellweave.pipeline.build_result import time_points
 from cellweave.pipeline.channels import Channels, read_scene, resolve_roles
-from cellweave.pipeline.scoring import check_grid
+from cellweave.pipeline.inputs import check_grid, time_points
 from cellweave.progress import say, step
 from cellweave.resample import nearest
 from cellweave.stack import Stack

@@ -14,10 +14,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cellweave.blocks.grid import Blocks
 from cellweave.labels.counts import boxes, relabel, sizes
 from cellweave.labels.pairs import overlaps
 from cellweave.labels.pieces import split_pieces
+from cellweave.parallel.block_grid import Blocks
 from cellweave.regions import extent, within
 from cellweave.stack import Region
 
@@ -101,13 +101,11 @@ def cut_pieces(canvas: np.ndarray, region: Region, shape: Sequence[int]) -> tupl
     core = tuple(map(slice, extent(region)))
     pieces = canvas >> 1
     facts = {"object": split_pieces(pieces)}
-    on_border = np.zeros((len(facts["object"]), 3), bool)
     for axis, span in enumerate(region):
         for name, at, is_end in (("low", 0, span.start == 0), ("high", -1, span.stop == shape[axis])):
-            plane: Any = (*core[:axis], at, *core[axis + 1 :])
             if is_end:
-                on_border[pieces[plane], axis] |= shape[axis] > 1 or axis > 0
                 continue
+            plane: Any = (*core[:axis], at, *core[axis + 1 :])
             shapes = (canvas[plane] >> 1)[None]
             split_pieces(shapes)
             names, firsts = np.unique(shapes, return_index=True)
@@ -115,11 +113,11 @@ def cut_pieces(canvas: np.ndarray, region: Region, shape: Sequence[int]) -> tupl
     pieces <<= 1
     canvas &= 1
     pieces |= canvas
-    codes = np.ascontiguousarray(pieces[core], np.uint16 if len(on_border) < 2**15 else np.uint32)
-    voxels = np.zeros(2 * len(on_border), np.int64)
+    codes = np.ascontiguousarray(pieces[core], np.uint16 if len(facts["object"]) < 2**15 else np.uint32)
+    voxels = np.zeros(2 * len(facts["object"]), np.int64)
     counted = sizes(codes)
     voxels[: len(counted)] = counted
-    return codes, facts | {"voxels": voxels.reshape(-1, 2), "on_border": on_border}
+    return codes, facts | {"voxels": voxels.reshape(-1, 2)}
 
 
 @dataclass(frozen=True)
@@ -132,15 +130,12 @@ class Joined:
     """Where each block's pieces start in `labels`."""
     source: np.ndarray
     has_nucleus: np.ndarray
-    on_border: np.ndarray
-    """These three have label i at i - 1. The last has a column for each axis."""
+    """These two have label i at i - 1."""
 
 
 def join_pieces(blocks: Blocks, pieces: Sequence[Arrays], choice: Choice) -> Joined:
     """Join pieces across the faces of the cores, and keep the largest body of each object."""
-    owner, voxels, on_border = (
-        np.concatenate([facts[key] for facts in pieces]) for key in ("object", "voxels", "on_border")
-    )
+    owner, voxels = (np.concatenate([facts[key] for facts in pieces]) for key in ("object", "voxels"))
     starts = np.cumsum([0, *(len(facts["object"]) for facts in pieces)])
     links = (
         (block, other, np.column_stack([facts[f"high{axis}"], pieces[other][f"low{axis}"]]))
@@ -154,8 +149,8 @@ def join_pieces(blocks: Blocks, pieces: Sequence[Arrays], choice: Choice) -> Joi
     kept = kept[np.argsort(choice.source[of_body[kept]])]
     label = np.zeros(len(size), np.uint32)
     label[kept] = np.arange(1, len(kept) + 1)
-    has_nucleus, *touches = (np.bincount(body, values)[kept] > 0 for values in (voxels[:, 1], *on_border.T))
-    return Joined(label[body], starts, choice.source[of_body[kept]], has_nucleus, np.column_stack(touches))
+    has_nucleus = np.bincount(body, voxels[:, 1])[kept] > 0
+    return Joined(label[body], starts, choice.source[of_body[kept]], has_nucleus)
 
 
 def _connect(starts: np.ndarray, links: Iterable[tuple[int, int, np.ndarray]]) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,43 +11,39 @@ from typing import Any
 import numpy as np
 
 from cellweave.blocks import stitching
-from cellweave.blocks.grid import Blocks
 from cellweave.errors import InputError
 from cellweave.io.store.scratch import load_arrays, read_volume, save_arrays, save_volume
 from cellweave.labels.counts import relabel
 from cellweave.labels.dtypes import label_dtype
 from cellweave.lazy import Lazy
+from cellweave.parallel.block_grid import Blocks
 from cellweave.parallel.pool import Pool
-from cellweave.pipeline.build_result import Found
-from cellweave.pipeline.pairing import BORDERS
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import say, step
 from cellweave.regions import common, extent, within
 from cellweave.stack import Region
 from cellweave.words import counted
 
-Method = Callable[[Region], Found]
+FindInRegion = Callable[[Region], Segmentation]
 """Finds the objects in a region of the image, as labels 1..N. It must survive pickling."""
 
 
 def find_in_blocks(
-    method: Method, blocks: Blocks, folder: Path, pool: Pool, seconds: dict[str, float], drop: Sequence[str]
-) -> tuple[Found, list[dict[str, Any]]]:
-    """Return the objects of the whole volume as lazy labels, which read from `folder`.
-
-    Also returns each block's `details`, with the number of its objects under "objects".
-    """
+    find: FindInRegion, blocks: Blocks, folder: Path, pool: Pool, seconds: dict[str, float], title: str
+) -> Segmentation:
+    """Return the objects of the whole volume as lazy labels, which read from `folder`."""
     folder.mkdir(exist_ok=True)
     store, every = _Store(folder, blocks), range(len(blocks))
 
-    def run(title: str, name: str, task: Callable[..., Any], more: Callable[[int], Any]) -> list[Any]:
+    def run(stage: str, name: str, task: Callable[..., Any], more: Callable[[int], Any]) -> list[Any]:
         waiting = [block for block in every if not store.record(name, block).exists()]
         if name == "found" and len(waiting) < len(blocks):
             say(f"{len(blocks) - len(waiting):,} of {len(blocks):,} blocks are done already.")
-        with step(title, seconds) as advance:
+        with step(stage, seconds, title) as advance:
             pool.map(partial(store.do, name, task), [(block, more(block)) for block in waiting], advance)
             return [load_arrays(store.record(name, block)) for block in every]
 
-    views = run(f"Segmenting {counted(len(blocks), 'blocks')}", "found", _find, lambda _: method)
+    views = run(f"{title} {counted(len(blocks), 'blocks')}", "found", _find, lambda _: find)
     pairs = run("Matching blocks", "matched", _match, lambda _: None)
     choice = stitching.choose(
         views, ((a, b, pairs[a][str(axis)]) for a in every for axis, b in blocks.following(a).items())
@@ -58,8 +54,7 @@ def find_in_blocks(
         return {other: (choice.in_core[other], choice.in_halo[other]) for other in near}
 
     joined = stitching.join_pieces(blocks, run("Stitching", "pieces", _paint, painters), choice)
-    notes = [json.loads(view["notes"].item()) for view in views]
-    return _as_found(store, joined, views, notes, drop), [note["details"] for note in notes]
+    return _stitched(store, joined, views)
 
 
 @dataclass(frozen=True)
@@ -97,19 +92,17 @@ class _Store:
         return out
 
 
-def _find(store: _Store, block: int, method: Method) -> dict[str, Any]:
-    found = method(store.blocks.region(block, store.blocks.halo))
-    kinds = [kind for kind in ("cells", "nuclei") if getattr(found, kind) is not None]
-    labels, nuclei = (found.nuclei, None) if found.cells is None else (found.cells, found.nuclei)
-    codes, view = stitching.encode(labels, nuclei, store.blocks, block)
+def _find(store: _Store, block: int, find: FindInRegion) -> dict[str, Any]:
+    found = find(store.blocks.region(block, store.blocks.halo))
+    labels, nuclei, *_ = *found.volumes.values(), None
+    codes, view = stitching.encode(np.asarray(labels), nuclei, store.blocks, block)
     save_volume(store.volume("found", block), codes)
-    details = {**found.details, "objects": int(view["centred"].sum())}
-    notes = {"kinds": kinds, "columns": list(found.columns), "removed": found.removed}
+    notes = {"kinds": list(found.volumes), "columns": list(found.columns), "removed": found.removed}
     columns = {
         f"column {name}": np.append(np.zeros(1, values.dtype), values)[: len(view["size"])]
         for name, values in found.columns.items()
     }
-    return {**view, **columns, "notes": json.dumps(notes | {"details": details})}
+    return {**view, **columns, "notes": json.dumps(notes)}
 
 
 def _match(store: _Store, block: int, _: None) -> dict[str, np.ndarray]:
@@ -142,13 +135,8 @@ def _paint(
     return facts
 
 
-def _as_found(
-    store: _Store,
-    joined: stitching.Joined,
-    views: list[dict[str, np.ndarray]],
-    notes: list[dict[str, Any]],
-    drop: Sequence[str],
-) -> Found:
+def _stitched(store: _Store, joined: stitching.Joined, views: list[dict[str, np.ndarray]]) -> Segmentation:
+    notes = [json.loads(view["notes"].item()) for view in views]
     kinds = notes[0]["kinds"]
     columns = {
         name: np.concatenate([view[f"column {name}"] for view in views])[joined.source]
@@ -158,18 +146,11 @@ def _as_found(
         columns["no_nucleus"] = ~joined.has_nucleus
     removed: Counter[str] = Counter()
     for note in notes:
-        removed.update({f"{reason} (counted per block)": count for reason, count in note["removed"].items()})
-    kept = np.ones(len(joined.source), bool)
-    borders = {flag: joined.on_border[:, axes].any(axis=1) for flag, axes in BORDERS.items()}
-    for flag in drop:
-        flagged = (columns | borders).get(flag, False)
-        removed[f"{kinds[0]}: flagged {flag}"] = int((kept & flagged).sum())
-        kept &= np.logical_not(flagged)
-    dtype = np.dtype(label_dtype(int(kept.sum())))
-    np.save(store.folder / "labels.npy", np.append(0, np.cumsum(kept) * kept).astype(dtype)[joined.labels])
+        removed.update(note["removed"])
+    dtype = np.dtype(label_dtype(len(joined.source)))
+    np.save(store.folder / "labels.npy", joined.labels.astype(dtype))
     volumes = {
         kind: Lazy(store.blocks.shape, dtype, partial(store.final, joined.starts, dtype, kind != kinds[0]))
         for kind in kinds
     }
-    columns = {name: values[kept] for name, values in columns.items()}
-    return Found(volumes.get("cells"), volumes.get("nuclei"), columns, removed)
+    return Segmentation(volumes.get("cells"), volumes.get("nuclei"), columns, removed)

@@ -1,5 +1,6 @@
 """`cellweave segment`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,6 +16,12 @@ def segment(
     nucleus: options.Nucleus = None,
     membrane: options.Membrane = None,
     cytoplasm: options.Cytoplasm = None,
+    nuclei: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="LABELS", help="Your own nuclei, or a result with them, as seeds for the cells."
+        ),
+    ] = None,
     voxel_size: options.VoxelSize = None,
     axes: options.Axes = None,
     scene: options.Scene = None,
@@ -38,7 +45,13 @@ def segment(
     crop: paper_options.Crop = None,
     downsample: paper_options.Downsample = None,
     boundaries: paper_options.Boundaries = False,
-    method: paper_options.Method = "consensus",
+    method: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="maps (the built-in model's default), consensus of 2D masks, or paper for 3DCellComposer's.",
+        ),
+    ] = None,
     jaccard: paper_options.Jaccard = None,
     min_slices: paper_options.MinSlices = None,
     choose_by: paper_options.ChooseBy = None,

@@ -1,48 +1,61 @@
-"""Giving each nucleus to its cell."""
+"""The one rule that gives each nucleus to a cell."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from cellweave.labels.counts import relabel, sizes
-from cellweave.labels.pairs import overlaps
+from cellweave.labels.counts import DENSE_UP_TO, relabel
 
 
 @dataclass(frozen=True)
-class Paired:
-    """Cells, and nuclei that lie inside them under the same labels. The other arrays are indexed by label."""
+class Pairing:
+    """Each nucleus belongs to the cell that holds most of it, and is trimmed to that cell.
 
-    cells: np.ndarray
+    A stray nucleus, which lies in no cell, becomes a cell of its own with a label after the others.
+    """
+
     nuclei: np.ndarray
-    nucleus_count: np.ndarray
-    strays: np.ndarray
-    """The old labels of the nuclei that lay in no cell. Each became a cell of its own, after the others."""
-    trimmed: int
-    """How many nuclei lost a part that lay outside their cell."""
+    """The labels of the nuclei, rising. The next two arrays have a value for each."""
+    owners: np.ndarray
+    is_trimmed: np.ndarray
+    first_stray: int
+
+    @classmethod
+    def of(cls, nucleus: np.ndarray, cell: np.ndarray, shared: np.ndarray) -> "Pairing":
+        """Pair them, given `overlaps(nuclei, cells)`."""
+        # The background counts only a third, since nuclei often bulge out of tight outlines.
+        order = np.lexsort([np.where(cell > 0, shared, shared / 3), nucleus])
+        order = order[nucleus[order] > 0]
+        lasts = np.flatnonzero(np.diff(nucleus[order].astype(np.int64), append=-1))
+        owners, first_stray = cell[order[lasts]].astype(np.int64), int(cell.max(initial=0)) + 1
+        owners[owners == 0] = first_stray + np.arange(np.count_nonzero(owners == 0))
+        return cls(nucleus[order[lasts]], owners, np.diff(lasts, prepend=-1) > 1, first_stray)
+
+    @property
+    def strays(self) -> np.ndarray:
+        """The labels of the cells that stray nuclei became."""
+        return self.owners[self.owners >= self.first_stray]
+
+    def flags(self, cells: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the table's flags for some labels of cells."""
+        owners = np.sort(self.owners)
+        counts = np.searchsorted(owners, cells, "right") - np.searchsorted(owners, cells)
+        return count_flags(counts) | {"stray_nucleus": cells >= self.first_stray}
+
+    def apply(self, cells: np.ndarray, nuclei: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the cells with the strays, and the nuclei under their cells' labels. Any part will do."""
+        if (top := int(self.nuclei.max(initial=0))) <= DENSE_UP_TO:
+            table = np.zeros(top + 1, np.int64)
+            table[self.nuclei] = self.owners
+            named = relabel(nuclei, table)
+        else:
+            named = relabel(np.searchsorted(self.nuclei, nuclei, "right"), np.append(0, self.owners))
+        if len(self.strays):
+            cells = np.where((cells == 0) & (named >= self.first_stray), named, cells)
+        named *= named == cells
+        return cells, named
 
 
-def choose_cells(
-    nucleus: np.ndarray, cell: np.ndarray, shared: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Keep of `overlaps(nuclei, cells)` each nucleus's pair with its own cell, or with 0, by rising label."""
-    # A cell need only hold a third as much as the background does: nuclei often bulge out of tight outlines.
-    order = np.lexsort([np.where(cell > 0, shared, shared / 3), nucleus])
-    best = order[np.diff(nucleus[order].astype(np.int64), append=-1) != 0]
-    best = best[nucleus[best] > 0]
-    return nucleus[best], cell[best], shared[best]
-
-
-def pair_nuclei(cells: np.ndarray, nuclei: np.ndarray) -> Paired:
-    """Give each nucleus to the cell that holds most of it. Both volumes have labels 1..N."""
-    nucleus, cell, shared = choose_cells(*overlaps(nuclei, cells))
-    size, count = sizes(nuclei), int(cells.max(initial=0))
-    owner, held = np.zeros(len(size), np.int64), np.zeros(len(size), np.int64)
-    owner[nucleus], held[nucleus] = cell, shared
-    strays = np.flatnonzero(owner[1:] == 0) + 1
-    owner[strays] = count + 1 + np.arange(len(strays))
-    named = relabel(nuclei, owner)
-    if len(strays):
-        cells = np.where((cells == 0) & (named > count), named, cells)
-    named *= named == cells
-    per_cell = np.bincount(owner[1:], minlength=count + len(strays) + 1)
-    return Paired(cells, named, per_cell, strays, int((held < size)[1:].sum()))
+def count_flags(counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the flags of cells that have so many nuclei."""
+    return {"no_nucleus": counts == 0, "several_nuclei": counts > 1}

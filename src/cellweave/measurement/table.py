@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cellweave.errors import InputError
-from cellweave.lazy import Lazy, MapTasks, in_turn, tiles
+from cellweave.lazy import Lazy, MapTasks, Volume, in_turn, tiles
 from cellweave.measurement.sums import Sums, add_up
 from cellweave.measurement.tiles import add_up_tile, merge, moved, read_planes
 from cellweave.stack import Region, Stack, VoxelSize
@@ -16,8 +16,8 @@ Columns = dict[str, np.ndarray]
 
 
 def measure_labels(
-    cells: np.ndarray | None,
-    nuclei: np.ndarray | None = None,
+    cells: Volume | None,
+    nuclei: Volume | None = None,
     *,
     voxel_size: VoxelSize,
     stack: Stack | None = None,
@@ -60,6 +60,7 @@ def measure_labels(
     spacing = np.array(voxel_size, float)
     images = [Lazy.of(stack, number) for number in range(len(stack.channels))] if stack else []
     if isinstance(labels, Lazy):
+        assert not isinstance(inner, np.ndarray)
         sums = merge(run(partial(add_up_tile, labels, inner, spacing, images), tiles(labels.shape), progress))
     else:
         box = box or tuple(slice(0, side) for side in labels.shape)

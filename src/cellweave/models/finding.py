@@ -56,7 +56,9 @@ def find(
                 resample_labels(objects.labels, maps[..., INSIDE], scene.shape, back)
             )
             found[kind] = replace(objects, labels=labels, confidence=objects.confidence[np.append(0, old)])
-    return {kind: found[kind] for kind in widths}
+    if scene.nuclei is not None:
+        found["nuclei"] = Objects(scene.nuclei, np.sign(np.arange(scene.nuclei.max(initial=0) + 1.0)))
+    return {kind: found[kind] for kind in ("cells", "nuclei") if kind in found}
 
 
 def view_masks(

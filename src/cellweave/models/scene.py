@@ -22,6 +22,7 @@ class Scene:
     corner: tuple[int, ...] = (0, 0, 0)
     whole: tuple[int, ...] = ()
     """For a block that starts at `corner` of a larger image: that image's shape."""
+    nuclei: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

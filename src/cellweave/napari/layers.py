@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import dask.array
 import numpy as np
 from napari.utils.notifications import show_warning
 
@@ -36,7 +35,7 @@ def read_layers(path: str) -> list[LayerData]:
         "units": ["pixel"] * series + ["µm" if sizes[2] else "pixel"] * 3,
     }
     try:
-        stack = open_input(result.run)
+        stack = open_input(result.run, folder=result.folder)
     except cellweave.InputError:
         show_warning(f"Only the labels are shown: {result.run['input']['path']} has moved or changed.")
         stack = None
@@ -78,8 +77,7 @@ def _image_layers(
 def _as_array(volume: Any) -> Any:
     if isinstance(volume, np.ndarray):
         return volume
-    chunks = (1,) * (volume.ndim - 2) + tuple(4 * side for side in CHUNK[1:])
-    return dask.array.from_array(volume, chunks, name=False, meta=np.empty((0,) * volume.ndim, volume.dtype))
+    return volume.as_dask((1, 4 * CHUNK[1], 4 * CHUNK[2]))
 
 
 def _folder(path: str) -> Path:

@@ -1,38 +1,39 @@
 """What one run may use: its memory, its workers, and a folder for unfinished work."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from cellweave.blocks.grid import Blocks
 from cellweave.errors import InputError
 from cellweave.io.store.provenance import describe_input
 from cellweave.io.store.results import Folder
 from cellweave.io.store.scratch import scratch_folder, stamp
 from cellweave.options import Numbers, parse_whole
-from cellweave.parallel.memory import BASE, Memory, gigabytes, parse_memory
+from cellweave.parallel.block_grid import Blocks
+from cellweave.parallel.memory import (
+    BASE,
+    LEAST_FOR_TILES,
+    MOST_THREADS,
+    Memory,
+    Need,
+    gigabytes,
+    parse_memory,
+)
 from cellweave.parallel.pool import Pool, Scheduler
 from cellweave.stack import Stack
 from cellweave.threads import cap_threads, limit_threads, thread_count
 
-Need = Callable[[Sequence[int]], float]
-"""The bytes that some work takes for a ZYX volume of a shape."""
-
-MOST_THREADS = 8
-"""What estimates of memory count on. Each thread holds a plane of the network's layers."""
 _THREAD_BYTES_PER_PIXEL, _LEAST_PER_THREAD = 600, 50_000_000  # for planes that are enlarged twofold
 _MOST_PER_BLOCK = 4_000_000_000  # larger blocks save little overlap, and fewer of them run at once
-LEAST_FOR_TILES = 250_000_000
-"""The bytes for measuring and saving labels a tile at a time."""
 
 
-class Resources:
-    """Decides between the whole image and blocks. Use it in a `with` block around the whole run.
+class Budget:
+    """The memory and the workers of one run. Use it in a `with` block around the whole run.
 
-    The blocks depend on the memory but not on the workers, so neither do the labels. `whole_only` names an
-    option in use that blocks cannot serve.
+    The first of the `inputs` has the labels' shape. Blocks depend on the memory but not on the workers, so
+    neither do the labels. `whole_only` names an option in use that blocks cannot serve.
     """
 
     def __init__(
@@ -47,7 +48,12 @@ class Resources:
     ) -> None:
         self.inputs, self.out, self.whole_only = inputs, out, whole_only
         self.memory, self.block = parse_memory(memory), parse_whole(block, "--block", 8, 10**9, "64,512,512")
+        self.workers = workers
         self.scratch: Path | None = None
+        self.seconds: dict[str, float] = {}
+        """The time that each step has taken so far."""
+        self.settings: object = None
+        """What the labels depend on besides the inputs. Unfinished work is reused only if it is the same."""
         self._records: list[object] = []
         self._exits, self._is_running = ExitStack(), False
         with limit_threads(workers):
@@ -61,6 +67,7 @@ class Resources:
 
     def __enter__(self) -> Self:
         self._is_running = True
+        self._exits.enter_context(limit_threads(self.workers))
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -89,10 +96,12 @@ class Resources:
             raise self._too_little(BASE + LEAST_FOR_TILES)
         return False
 
-    def plan(self, shape: Sequence[int], halo: Sequence[int], need: Need) -> Blocks:
-        """Return the blocks with the least overlap that fit."""
-        if self.block:
-            blocks = Blocks(tuple(shape), tuple(map(min, self.block, shape)), tuple(halo))
+    def blocks(
+        self, shape: Sequence[int], halo: Sequence[int], need: Need, sides: Sequence[int] = ()
+    ) -> Blocks:
+        """Return the blocks with the least overlap that fit in memory, or those with the given `sides`."""
+        if sides:
+            blocks = Blocks(tuple(shape), tuple(map(min, sides, shape)), tuple(halo))
             if BASE + need(blocks.largest) > self.memory:
                 raise InputError(
                     f"With its overlap, a --block needs {gigabytes(BASE + need(blocks.largest))}. "
@@ -122,17 +131,17 @@ class Resources:
                     f"{name} cannot be sent to workers ({error}). Leave --scheduler out."
                 ) from error
 
-    def open_scratch(self, *settings: object) -> Path:
+    def open_scratch(self) -> Path:
         """Return the folder for this run's blocks, with whatever an earlier run with the same input left."""
         if self.out is None:
             raise InputError(
-                "This image is done in blocks, whose labels go to disk. Name a folder with `out`."
+                "This image is done in blocks, whose labels go to disk. Name a folder with --out."
             )
         if self.scratch is None:
             self._records = self._describe_inputs()
             # Nothing tells whether an array is the same as last time.
             unique = "" if all(stack.source.path for stack in self.inputs) else uuid.uuid4().hex
-            name = stamp(self._records, settings, unique)
+            name = stamp(self._records, self.settings, unique)
             self.scratch = self._exits.enter_context(scratch_folder(Path(self.out), name))
         return self.scratch
 

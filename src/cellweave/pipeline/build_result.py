@@ -3,8 +3,9 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
@@ -14,88 +15,60 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellweave.io.store.provenance import describe_input
+from cellweave.errors import InputError
+from cellweave.io.store.provenance import describe_input, open_input, with_relative_path
 from cellweave.io.store.results import FORMAT, Folder, Writers, result_volumes, write_result
 from cellweave.labels.dtypes import label_dtype
-from cellweave.lazy import Lazy, in_turn
+from cellweave.lazy import Lazy, Volume, in_turn
 from cellweave.measurement.table import measure_labels
-from cellweave.parallel.budget import Resources
-from cellweave.progress import say, step
+from cellweave.parallel.budget import Budget
+from cellweave.pipeline.channels import recorded_roles
+from cellweave.pipeline.segmentation import Segmentation
+from cellweave.progress import step
 from cellweave.report.page import Section
-from cellweave.report.result import Stains, write_report
-from cellweave.result import Labels, Result
+from cellweave.report.result import write_report
+from cellweave.result import Attachments, Result
 from cellweave.stack import UNKNOWN_SIZE, Region, Stack, VoxelSize
 
 
-@dataclass(frozen=True)
-class Found:
-    """What a method found in one volume: `cells`, `nuclei` or both, as ZYX labels."""
-
-    cells: Labels = None
-    nuclei: Labels = None
-    columns: Mapping[str, np.ndarray | pd.Series] = field(default_factory=dict)
-    """More columns of the table: arrays with label i's value at i - 1, or Series indexed by label.
-
-    The report counts boolean ones as flags.
-    """
-    removed: Mapping[str, int] = field(default_factory=dict)
-    """How many objects were removed, by a reason that users can read."""
-    details: Mapping[str, Any] = field(default_factory=dict)
-    """What was decided from this volume, such as its cell size or threshold."""
-    sections: Sequence[Section] = ()
-    """More sections of the report."""
-    box: Region | None = None
-    """Where all the objects lie, if that is known. It saves time in measuring."""
-
-
-def time_points(stack: Stack) -> Iterator[Stack]:
-    """Yield the stack at each time point: `finish(map(find, time_points(stack)), ...)`."""
-    for time in range(stack.n_times):
-        if stack.n_times > 1:
-            say(f"Time point {time} ({time + 1} of {stack.n_times})")
-        yield stack.at(time)
-
-
-def finish(
-    found: Found | Iterable[Found],
+def build_result(
+    volumes: Sequence[Segmentation],
     *,
     command: str,
     stack: Stack | None = None,
     voxel_size: VoxelSize | None = None,
     settings: Mapping[str, Any] | None = None,
     seconds: dict[str, float] | None = None,
-    stains: Stains | None = None,
+    sections: Sequence[Section] = (),
     keep_ids: bool = False,
     out: Folder | None = None,
     overwrite: bool = False,
     files: Writers | None = None,
-    resources: Resources | None = None,
+    budget: Budget | None = None,
 ) -> Result:
     """Measure labels and, if `out` is given, save them as a result folder with its report.
 
     Parameters
     ----------
-    found : Found, or one per time point
+    volumes : one Segmentation for each time point
     voxel_size : (z, y, x), optional
         The stack's by default.
     settings : mapping
         Every resolved option.
     seconds : dict
-        The times of the steps so far, as `progress.step` collects them.
-    stains : mapping, optional
-        The channels that the report shows, as lists under "nucleus", "membrane" and "cytoplasm".
+        The times of the steps so far, as `progress.step` collects them. By default the budget's.
+    sections : sequence of Section
+        More sections of the report, beyond those that it makes from the record.
     keep_ids : bool
         By default the ids of a time series go on from one time point to the next, so none looks like a track.
     files : mapping, optional
         More files for the folder.
-    resources : Resources, optional
+    budget : Budget, optional
         Its workers measure and save labels that are `Lazy`.
     """
-    run_tasks = resources.pool.map if resources else in_turn
     voxel_size = voxel_size or (stack.voxel_size if stack else UNKNOWN_SIZE)
-    seconds = {} if seconds is None else seconds
-    volumes, tables = [], []
-    for time, volume in enumerate([found] if isinstance(found, Found) else found):
+    seconds, tables = seconds or (budget.seconds if budget else {}), []
+    for time, volume in enumerate(volumes):
         with step("Measuring", seconds) as advance:
             pixels = stack and stack.at(stack.time + time)
             table, contacts = measure_labels(
@@ -105,14 +78,15 @@ def finish(
                 stack=pixels,
                 box=volume.box,
                 progress=advance,
-                run=run_tasks,
+                run=budget.pool.map if budget else in_turn,
             )
-        volumes.append(volume)
         tables.append((_with_columns(table, volume.columns), contacts))
     tops = [int(table["label"].to_numpy().max(initial=0)) for table, _ in tables]
     offsets = [0] * len(tops) if keep_ids else np.cumsum([0, *tops[:-1]]).tolist()
-    cells = _join_labels([volume.cells for volume in volumes], offsets, tops)
-    nuclei = _join_labels([volume.nuclei for volume in volumes], offsets, tops)
+    labels = {
+        kind: _join_labels([volume.volumes[kind] for volume in volumes], offsets, tops)
+        for kind in volumes[0].volumes
+    }
     table, contacts = (_join_tables(parts, offsets) for parts in zip(*tables, strict=True))
     removed: Counter[str] = Counter()
     for volume in volumes:
@@ -130,35 +104,47 @@ def finish(
         "removed": removed,
         "seconds": {name: round(taken, 3) for name, taken in seconds.items()},
     }
-    result = Result(cells, nuclei, table, contacts, _plain(run), None if out is None else Path(out))
-    if out is not None:
-        sections = [
-            replace(section, title=f"{section.title}, t = {time}") if len(volumes) > 1 else section
-            for time, volume in enumerate(volumes)
-            for section in volume.sections
-        ]
-        report = {"report.html": lambda path: write_report(path, result, stack, stains, sections)}
-        if resources:
-            resources.check_inputs()
-        with step("Saving") as advance:
-            write_result(
-                result,
-                out,
-                overwrite=overwrite,
-                files={**report, **(files or {})},
-                run=run_tasks,
-                scratch=resources.scratch if resources else None,
-                progress=advance,
-            )
-        if isinstance(result.objects, Lazy):  # what they read from so far is about to go
-            result = replace(result, **result_volumes(Path(out)))
-    return result
+    result = Result(labels, table, contacts, _plain(run), None, Attachments(stack, files or {}, sections))
+    return result if out is None else save_result(result, out, overwrite, budget)
+
+
+def save_result(result: Result, out: Folder, overwrite: bool, budget: Budget | None = None) -> Result:
+    """Write a result folder with its report, and return the result as it is stored there."""
+    stack, result = (
+        image_of(result),
+        replace(result, folder=Path(out), run=with_relative_path(result.run, Path(out))),
+    )
+    stains = recorded_roles(result.run, stack)
+    report = partial(
+        write_report, result=result, stack=stack, stains=stains, sections=result.attached.sections
+    )
+    if budget:
+        budget.check_inputs()
+    with step("Saving") as advance:
+        write_result(
+            result,
+            out,
+            overwrite=overwrite,
+            files={"report.html": report, **result.attached.files},
+            run=budget.pool.map if budget else in_turn,
+            scratch=budget.scratch if budget else None,
+            progress=advance,
+        )
+    # Labels on disk were read from unfinished work, which is about to be removed.
+    return replace(result, volumes=result_volumes(Path(out))) if isinstance(result.objects, Lazy) else result
+
+
+def image_of(result: Result) -> Stack | None:
+    """Return the image that a result was made from, if it is at hand or can still be found."""
+    with suppress(InputError):
+        return result.attached.image or open_input(result.run, folder=result.folder)
+    return None
 
 
 def _with_columns(table: pd.DataFrame, columns: Mapping[str, np.ndarray | pd.Series]) -> pd.DataFrame:
     labels = table["label"].to_numpy()
     given = {"confidence": np.nan} | {
-        name: values.reindex(labels).to_numpy()
+        name: values.reindex(labels, fill_value=False if values.dtype == bool else np.nan).to_numpy()
         if isinstance(values, pd.Series)
         else np.asarray(values)[labels - 1]
         for name, values in columns.items()
@@ -168,9 +154,7 @@ def _with_columns(table: pd.DataFrame, columns: Mapping[str, np.ndarray | pd.Ser
     return table[first + [name for name in table if name not in first]]
 
 
-def _join_labels(volumes: list[Any], offsets: list[int], tops: list[int]) -> Labels:
-    if volumes[0] is None:
-        return None
+def _join_labels(volumes: list[Any], offsets: list[int], tops: list[int]) -> Volume:
     if any(isinstance(volume, Lazy) for volume in volumes):
         stored = np.dtype(label_dtype(max(np.add(offsets, tops))))
         moved = [
@@ -189,7 +173,7 @@ def _join_labels(volumes: list[Any], offsets: list[int], tops: list[int]) -> Lab
     return series
 
 
-def _read_moved(volume: Labels, offset: int, dtype: np.dtype, region: Region) -> np.ndarray:
+def _read_moved(volume: Volume, offset: int, dtype: np.dtype, region: Region) -> np.ndarray:
     labels = volume[region].astype(dtype, copy=False)
     return np.where(labels > 0, labels + offset, labels) if offset else labels
 

@@ -51,3 +51,12 @@ def raw_scene(stack: Stack, roles: Mapping[str, list[int]], region: Region = ())
         role: np.stack([stack.read(n, region) for n in roles[role]]).sum(0, np.float32) for role in roles
     }
     return Scene(channels, stack.spacing)
+
+
+def given_roles(stack: Stack, *channels: Channels) -> dict[str, list[int]]:
+    """Return the roles of the nucleus, membrane and cytoplasm channels, if any is named."""
+    return resolve_roles(stack, *channels) if any(given is not None for given in channels) else {}
+
+
+def role_names(stack: Stack, roles: Mapping[str, list[int]]) -> dict[str, list[str]]:
+    return {role: [stack.channels[number] for number in numbers] for role, numbers in roles.items()}

@@ -9,7 +9,7 @@ from cellweave.lazy import Lazy
 from cellweave.stack import Source, Stack
 
 
-def derived(
+def computed_stack(
     stack: Stack,
     read: Callable[[int], np.ndarray | Lazy],
     shape: Sequence[int] | None = None,
@@ -37,4 +37,4 @@ def with_noise(stack: Stack, share: float) -> Stack:
         noise = np.random.default_rng([number, round(share * 1e6)]).standard_normal(channel.shape, np.float32)
         return np.maximum(channel + share * np.abs(channel).max() * noise, min(channel.min(), 0))
 
-    return derived(stack, read, dtype=np.float32)
+    return computed_stack(stack, read, dtype=np.float32)

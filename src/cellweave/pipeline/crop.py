@@ -1,26 +1,29 @@
 """Segmenting a box of the image, or a coarser copy, with the labels put back on the image's grid."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from cellweave.errors import InputError
-from cellweave.lazy import Lazy
+from cellweave.lazy import Lazy, Volume
 from cellweave.options import Numbers, parse_whole
-from cellweave.pipeline.build_result import Found
-from cellweave.pipeline.computed_stacks import derived
+from cellweave.pipeline.computed_stacks import computed_stack
+from cellweave.pipeline.flags import on_faces
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.regions import common, extent, within
-from cellweave.result import Labels
 from cellweave.stack import Region, Stack
 
-Crop = str | Sequence[slice] | None
+CropLike = str | Sequence[slice] | None
+
+_LEAST_SIDE = 64
 
 
 @dataclass(frozen=True)
-class Part:
+class Crop:
     """A box of a ZYX volume, in which each block of `factors` voxels is replaced by its brightest."""
 
     shape: tuple[int, int, int]
@@ -28,7 +31,7 @@ class Part:
     factors: tuple[int, ...]
 
     @classmethod
-    def parse(cls, stack: Stack, crop: Crop, downsample: Numbers) -> "Part":
+    def parse(cls, stack: Stack, crop: CropLike, downsample: Numbers) -> "Crop":
         box = _parse_crop(crop, stack.shape)
         factors = parse_whole(downsample, "--downsample", 1, 64, "1,2,2") or [1, 1, 1]
         kept = (min(factor, span.stop - span.start) for factor, span in zip(factors, box, strict=True))
@@ -48,12 +51,10 @@ class Part:
         crop = {"crop": ",".join(f"{span.start}:{span.stop}" for span in self.box)} if self.is_cropped else {}
         return crop | ({"downsample": self.factors} if max(self.factors) > 1 else {})
 
-    def around(self, find: Callable[[Stack], Found]) -> Callable[[Stack], Found]:
-        """Return a function that runs `find` on this part of a volume."""
-        return (lambda volume: self._restore(find(self.of(volume)))) if self.settings else find
-
     def of(self, stack: Stack) -> Stack:
         """Return this part of a volume."""
+        if not self.settings:
+            return stack
         shape = tuple(
             -(-(span.stop - span.start) // k) for span, k in zip(self.box, self.factors, strict=True)
         )
@@ -69,9 +70,12 @@ class Part:
             return volume
 
         spacing = np.multiply(stack.spacing, self.factors).tolist()
-        return derived(stack, lambda number: Lazy(shape, stack.dtype, partial(read, number)), shape, spacing)
+        part = computed_stack(
+            stack, lambda number: Lazy(shape, stack.dtype, partial(read, number)), shape, spacing
+        )
+        return part.at(stack.time)
 
-    def _enlarge(self, labels: Labels, region: Region) -> np.ndarray:
+    def _enlarge(self, labels: Volume, region: Region) -> np.ndarray:
         """Return a region of the image's grid, from labels of this part."""
         out, part = np.zeros(extent(region), labels.dtype), common(region, self.box)
         if all(extent(part)):
@@ -81,24 +85,33 @@ class Part:
             out[within(part, region)] = coarse[np.ix_(*(at - at[0] for at in rows))]
         return out
 
-    def _restore(self, found: Found) -> Found:
-        def enlarged(labels: Labels) -> Labels:
-            if labels is None:
-                return None
+    def restore(self, found: Segmentation) -> Segmentation:
+        """Return the labels of this part on the image's grid, with a flag on those that the box cuts."""
+        if not self.settings:
+            return found
+        volumes: dict[str, Any] = {}
+        for kind, labels in found.volumes.items():
             whole = Lazy(self.shape, labels.dtype, partial(self._enlarge, labels))
-            return whole if isinstance(labels, Lazy) else whole[:]
-
-        columns, objects = dict(found.columns), found.nuclei if found.cells is None else found.cells
-        if self.is_cropped and objects is not None:
-            cut = np.zeros(int(objects.max()) + 1, bool)
-            for axis, span in enumerate(self.box):
-                for face, inside in ((0, span.start > 0), (-1, span.stop < self.shape[axis])):
-                    cut[objects[*[slice(None)] * axis, face]] |= inside
-            columns["touches_crop"] = cut[1:]
-        return replace(found, cells=enlarged(found.cells), nuclei=enlarged(found.nuclei), columns=columns)
+            volumes[kind] = whole if isinstance(labels, Lazy) else whole[:]
+        cuts = [(axis, 0) for axis, span in enumerate(self.box) if span.start > 0]
+        cuts += [(axis, -1) for axis, span in enumerate(self.box) if span.stop < self.shape[axis]]
+        flag = {"touches_crop": on_faces(found, cuts)} if cuts else {}
+        return replace(found, **volumes, columns={**found.columns, **flag})
 
 
-def _parse_crop(crop: Crop, shape: Sequence[int]) -> Region:
+def middle_of(stack: Stack, voxels: float) -> Stack:
+    """Return a box of at most so many voxels from the middle of a volume, as near to a cube as it allows."""
+    shape = np.array(stack.shape)
+    sides = shape.copy()
+    while sides.prod() > voxels and sides.max() > _LEAST_SIDE:
+        sides[np.argmax(sides * stack.spacing * (sides > _LEAST_SIDE))] *= 0.9
+    corner = shape // 2 - sides // 2
+    return Crop(stack.shape, tuple(map(slice, corner.tolist(), (corner + sides).tolist())), (1, 1, 1)).of(
+        stack
+    )
+
+
+def _parse_crop(crop: CropLike, shape: Sequence[int]) -> Region:
     spans = [slice(None)] * 3 if crop is None else crop
     if isinstance(spans, str):
         typed = [re.fullmatch(r"(-?\d+)?:(-?\d+)?", part) for part in spans.replace(" ", "").split(",")]

@@ -1,18 +1,24 @@
-"""An image too large to read, as the model takes it: one contrast for all of it, and parts on demand."""
+"""An image as the methods take it: one contrast for all of it, in memory or read in parts."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from cellweave.io.images import read_labels
+from cellweave.labels.counts import renumber
 from cellweave.lazy import TILE_VOXELS, Lazy, tiles
 from cellweave.models.contrast import Range, sample_places
 from cellweave.models.scene import Scene, combine, marker_ranges
+from cellweave.parallel.budget import Budget
+from cellweave.parallel.memory import labels_need
 from cellweave.parallel.pool import Pool
-from cellweave.progress import Advance
+from cellweave.pipeline.channels import read_scene
+from cellweave.progress import Advance, step
 from cellweave.regions import extent
 from cellweave.stack import Region, Stack
 
@@ -20,38 +26,74 @@ Markers = dict[str, list[np.ndarray]]
 """The values of each role's channels at some voxels."""
 
 
-def sample_markers(
-    stack: Stack, roles: Mapping[str, list[int]], pool: Pool, advance: Advance = lambda done: None
-) -> Markers:
-    """Read the voxels that decide the contrast, in one pass through the image. That finds damage early."""
-    places = np.unravel_index(sample_places(math.prod(stack.shape)), stack.shape)
-    return _read_points(stack, roles, pool, places, advance)
-
-
-@dataclass(frozen=True)
-class LargeScene:
-    """Gives parts of a stack with the same values that `read_scene` gives for all of it."""
+@dataclass
+class NormalisedImage:
+    """One time point of an image, or a `region` of it. Its pixels are read when `scene` is first used."""
 
     stack: Stack
     roles: Mapping[str, list[int]]
-    ranges: Mapping[str, list[Range]]
+    nuclei: Stack | None = None
+    """The user's own nuclei, on the same grid."""
+    region: Region = ()
+    samples: Markers = field(default_factory=dict)
+    ranges: Mapping[str, list[Range]] = field(default_factory=dict)
+    """The contrast of the whole image, which `sample_contrast` sets for one that is read in parts."""
 
-    @classmethod
-    def of(cls, stack: Stack, roles: Mapping[str, list[int]], samples: Markers) -> "LargeScene":
-        """Set the contrast from `sample_markers`."""
-        return cls(stack, roles, {role: marker_ranges(markers) for role, markers in samples.items()})
+    @cached_property
+    def scene(self) -> Scene:
+        """The pixels. A region has the same values as it has within the whole image."""
+        nuclei = renumber(read_labels(self.nuclei, self.region))[0] if self.nuclei else None
+        if not self.region:
+            return replace(read_scene(self.stack, self.roles), nuclei=nuclei)
+        channels = {
+            role: combine((self.stack.read(number, self.region) for number in numbers), self.ranges[role])
+            for role, numbers in self.roles.items()
+        }
+        corner = tuple(span.start for span in self.region)
+        return Scene(channels, self.stack.spacing, corner, self.stack.shape, nuclei)
 
-    def block(self, region: Region) -> Scene:
-        channels = {role: self.read(role, region) for role in self.roles}
-        return Scene(channels, self.stack.spacing, tuple(span.start for span in region), self.stack.shape)
+    def part(self, region: Region) -> "NormalisedImage":
+        """Return a region, which is small enough to send to a worker. It needs `sample_contrast`."""
+        return replace(self, region=region, samples={})
 
-    def read(self, role: str, region: Region) -> np.ndarray:
-        return combine((self.stack.read(number, region) for number in self.roles[role]), self.ranges[role])
+    def sample_contrast(self, pool: Pool, advance: Advance = lambda done: None) -> None:
+        """Read the voxels that decide the contrast, in one pass. That also finds a damaged file early."""
+        places = np.unravel_index(sample_places(math.prod(self.stack.shape)), self.stack.shape)
+        self.samples = _read_points(self.stack, self.roles, pool, places, advance)
+        self.ranges = {role: marker_ranges(markers) for role, markers in self.samples.items()}
 
-    def lazy(self, pool: Pool) -> Scene:
-        """Return a scene for finding the scale, which takes a few windows and scattered voxels."""
+    def read_in_parts(self, budget: Budget) -> None:
+        """Free the pixels, and prepare to read them a part at a time."""
+        self.release()
+        budget.open_scratch()
+        if self.roles and not self.ranges:
+            with step("Reading", budget.seconds) as advance:
+                self.sample_contrast(budget.pool, advance)
+
+    def overview(self, pool: Pool) -> Scene:
+        """Return a scene for finding the scale, which takes only a few windows and scattered voxels."""
+        if not self.ranges:
+            return self.scene
         channels: dict[str, Any] = {role: _Channel(self, role, pool) for role in self.roles}
         return _LazyScene(channels, self.stack.spacing)
+
+    def release(self) -> None:
+        vars(self).pop("scene", None)
+
+
+@contextmanager
+def normalise(
+    stack: Stack, roles: Mapping[str, list[int]], budget: Budget, nuclei: Stack | None = None
+) -> Iterator[NormalisedImage]:
+    """Yield one time point with its contrast set. Its pixels stay in memory meanwhile, if they fit."""
+    image = NormalisedImage(stack, roles, nuclei)
+    if not budget.fits(labels_need(budget.inputs[0])):
+        image.read_in_parts(budget)
+    elif roles:
+        with step("Reading", budget.seconds):
+            _ = image.scene
+    yield image
+    image.release()
 
 
 class _LazyScene(Scene):
@@ -60,16 +102,18 @@ class _LazyScene(Scene):
 
 
 class _Channel:
-    def __init__(self, scene: LargeScene, role: str, pool: Pool) -> None:
-        self.scene, self.role, self.pool, self.shape = scene, role, pool, scene.stack.shape
+    """One role of an image on disk, which is indexed by slices or by arrays of coordinates."""
+
+    def __init__(self, image: NormalisedImage, role: str, pool: Pool) -> None:
+        self.image, self.role, self.pool, self.shape = image, role, pool, image.stack.shape
 
     def __getitem__(self, key: tuple[Any, ...]) -> np.ndarray:
-        scene, role = self.scene, self.role
+        image, role = self.image, self.role
         if isinstance(key[0], slice):
-            markers = [Lazy.of(scene.stack, number)[key] for number in scene.roles[role]]
+            markers = [Lazy.of(image.stack, number)[key] for number in image.roles[role]]
         else:
-            markers = _read_points(scene.stack, {role: scene.roles[role]}, self.pool, key)[role]
-        return combine(markers, scene.ranges[role])
+            markers = _read_points(image.stack, {role: image.roles[role]}, self.pool, key)[role]
+        return combine(markers, image.ranges[role])
 
 
 def _read_points(

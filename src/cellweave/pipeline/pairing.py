@@ -1,63 +1,80 @@
-"""From the objects that a method found to cells with their nuclei and flags."""
+"""Pairing cells with their nuclei: those that a method found, and those that a user brings."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from cellweave.errors import InputError
-from cellweave.labels.counts import relabel
-from cellweave.labels.pairing import pair_nuclei
+from cellweave.labels.dtypes import label_dtype
+from cellweave.labels.pairing import Pairing
+from cellweave.labels.pairs import add_up_pairs, overlaps
+from cellweave.lazy import Lazy, Volume, tiles
 from cellweave.objects import Objects
-from cellweave.pipeline.build_result import Found
+from cellweave.pipeline.flags import FLAGS
+from cellweave.pipeline.segmentation import Segmentation
 
-BORDERS = {"touches_border": (0, 1, 2), "touches_xy_border": (1, 2), "touches_z_border": (0,)}
-"""The axes at whose ends an object gets each flag."""
-FLAGS = ("no_nucleus", "several_nuclei", "stray_nucleus", *BORDERS)
-
-
-def parse_flags(flags: str | Iterable[str] | None) -> list[str]:
-    """Return the flags in a list, or in a string such as "no_nucleus,touches-border"."""
-    typed = flags.split(",") if isinstance(flags, str) else flags or []
-    names = [flag.strip().lower().replace("-", "_") for flag in typed]
-    for name in names:
-        if name not in FLAGS:
-            raise InputError(f"--drop has no flag {name!r}. Use any of: {', '.join(FLAGS)}.")
-    return names
+TRIMMED = "nuclei_trimmed_to_their_cell"
 
 
-def assemble(found: Mapping[str, Objects], drop: Sequence[str] = ()) -> Found:
-    """Pair "cells" with "nuclei", if both were found, and remove the objects with a flag in `drop`."""
-    volumes = {kind: objects.labels for kind, objects in found.items()}
+def pair_objects(found: Mapping[str, Objects]) -> Segmentation:
+    """Pair "cells" with "nuclei", if a method found both.
+
+    TRIMMED is a column until `count_trimmed`, so that a cell which several blocks saw is counted once.
+    """
     removed = {f"{kind}: {reason}": count for kind in found for reason, count in found[kind].removed.items()}
-    main = "cells" if "cells" in found else "nuclei"
-    confidence, flags, details = found[main].confidence, {}, {}
-    if len(found) == 2:
-        paired = pair_nuclei(volumes["cells"], volumes["nuclei"])
-        volumes = {"cells": paired.cells, "nuclei": paired.nuclei}
-        flags = {
-            "no_nucleus": paired.nucleus_count == 0,
-            "several_nuclei": paired.nucleus_count > 1,
-            "stray_nucleus": np.arange(len(paired.nucleus_count)) >= len(confidence),
-        }
+    cells, nuclei = (found[kind].labels if kind in found else None for kind in ("cells", "nuclei"))
+    columns = {"confidence": found["nuclei" if cells is None else "cells"].confidence[1:]}
+    if cells is not None and nuclei is not None:
+        pairing = Pairing.of(*overlaps(nuclei, cells))
+        cells, nuclei = pairing.apply(cells, nuclei)
         # The outline of a stray nucleus is not its cell's, however sure the nucleus is.
-        confidence = np.append(confidence, np.zeros(len(paired.strays)))
-        details = {"nuclei_trimmed_to_their_cell": paired.trimmed}
-    kept = np.arange(len(confidence)) > 0
-    for flag in drop:
-        flagged = flags.get(flag, np.zeros(len(kept), bool))
-        if flag in BORDERS:
-            flagged = _on_border(volumes[main], len(kept), BORDERS[flag])
-        removed[f"{main}: flagged {flag}"] = int((kept & flagged).sum())
-        kept &= np.logical_not(flagged)
-    if drop:
-        volumes = {kind: relabel(labels, np.cumsum(kept) * kept) for kind, labels in volumes.items()}
-    columns = {name: values[kept] for name, values in {"confidence": confidence, **flags}.items()}
-    return Found(volumes.get("cells"), volumes.get("nuclei"), columns, removed, details)
+        confidence = np.append(
+            columns["confidence"][: pairing.first_stray - 1], np.zeros(len(pairing.strays))
+        )
+        trimmed = np.bincount(pairing.owners[pairing.is_trimmed] - 1, minlength=len(confidence))
+        columns = {
+            "confidence": confidence,
+            **pairing.flags(np.arange(len(confidence)) + 1),
+            TRIMMED: trimmed,
+        }
+    return Segmentation(cells, nuclei, columns, removed)
 
 
-def _on_border(labels: np.ndarray, count: int, axes: Sequence[int]) -> np.ndarray:
-    flagged = np.zeros(count, bool)
-    for axis in axes:
-        if axis > 0 or len(labels) > 1:  # a single plane has no border in z
-            flagged[labels.take([0, -1], axis)] = True
-    return flagged
+def count_trimmed(found: Segmentation) -> Segmentation:
+    """Turn the column TRIMMED into its total among the details."""
+    columns = dict(found.columns)
+    details = {TRIMMED: int(columns.pop(TRIMMED).sum())} if TRIMMED in columns else {}
+    return replace(found, columns=columns).with_details(details)
+
+
+def pair_labels(cells: Volume, nuclei: Volume, known: Mapping[str, pd.Series]) -> Segmentation:
+    """Pair cells and nuclei with any ids, a tile at a time. The cells keep theirs, and their `known` columns.
+
+    Nuclei that all have one value are a mask, of which each cell gets its own part.
+    """
+    parts = np.hstack([overlaps(nuclei[tile], cells[tile]) for tile in tiles(cells.shape)])
+    pairs, shared = add_up_pairs(parts[:2].T, parts[2])
+    nucleus, cell = pairs.T
+    pairing, ids = Pairing.of(nucleus, cell, shared), np.unique(cell[cell > 0])
+    if is_mask := len(pairing.nuclei) == 1:
+        flags, details = {"no_nucleus": ~np.isin(ids, cell[nucleus > 0])}, {}
+        removed = {"nuclear voxels outside every cell": int(shared[cell == 0].sum())}
+    else:
+        ids = np.append(ids, pairing.strays)
+        flags, details, removed = pairing.flags(ids), {TRIMMED: int(pairing.is_trimmed.sum())}, {}
+    dtype = np.dtype(label_dtype(int(ids.max(initial=0))))
+
+    def paired(which: int) -> Volume:
+        def read(region: tuple[slice, ...]) -> np.ndarray:
+            outer, inner = cells[region], nuclei[region]
+            both = (outer, outer * (inner > 0)) if is_mask else pairing.apply(outer, inner)
+            return both[which].astype(dtype, copy=False)
+
+        labels = Lazy(cells.shape, dtype, read)
+        return labels if isinstance(cells, Lazy) else labels[:]
+
+    columns = {name: values for name, values in known.items() if name not in FLAGS}
+    columns |= {name: pd.Series(values, ids) for name, values in flags.items()}
+    with_strays = cells if is_mask or not len(pairing.strays) else paired(0)
+    return Segmentation(with_strays, paired(1), columns, removed, details)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cellweave.report import charts
+from cellweave.report.details import MEANING
 from cellweave.report.page import Section, write_page
 from cellweave.report.pictures import Cut, outlines, photographs
-from cellweave.report.quality import MEANING
 from cellweave.report.views import Picture, Stains, stain_colours
 from cellweave.stack import Stack
 

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,15 @@ class Section:
     figures: Sequence[Markup] = ()
     """Charts from `report.charts`, set side by side."""
     table: pd.DataFrame | None = None
+
+
+def by_time(sections: Sequence[Sequence[Section]]) -> list[Section]:
+    """Return the sections of each time point in turn. In a series, their titles say which."""
+    return [
+        replace(section, title=f"{section.title}, t = {time}") if len(sections) > 1 else section
+        for time, own in enumerate(sections)
+        for section in own
+    ]
 
 
 def readable(value: Any) -> str:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from cellweave.lazy import Volume
+
 Colour = tuple[int, int, int]
 
 _HUES = 60
@@ -37,7 +39,7 @@ class Cut:
         z, y, x = (max(1, round((s.stop - s.start) * k)) for s, k in zip(box, pixels_per_voxel, strict=True))
         return cls(axis, at, tuple(box), [(x, y), (x, z), (z, y)][axis])
 
-    def take(self, volume: np.ndarray) -> np.ndarray:
+    def take(self, volume: Volume) -> np.ndarray:
         """Return this rectangle of a volume."""
         key: Any = (*self.box[: self.axis], self.at, *self.box[self.axis + 1 :])
         plane = np.asarray(volume[key])
@@ -61,7 +63,7 @@ def photographs(cuts: Sequence[Cut], channels: Iterable[tuple[np.ndarray, Colour
     ]
 
 
-def outlines(cut: Cut, labels: np.ndarray, nuclei: np.ndarray | None, fill: float, only: int = 0) -> str:
+def outlines(cut: Cut, labels: Volume, nuclei: Volume | None, fill: float, only: int = 0) -> str:
     """Draw each label in its own colour, with that opacity inside; with `only`, the others are muted."""
     plane = _stretch(cut.take(labels), cut.size)
     hue = np.uint8(_AMBER) if only else (plane % _HUES * 23 % _HUES).astype(np.uint8)

@@ -9,6 +9,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from cellweave.report import charts
+from cellweave.report.details import detail_sections
 from cellweave.report.page import Section, readable, write_page
 from cellweave.report.views import Stains, draw
 from cellweave.result import Result
@@ -46,7 +47,7 @@ def write_report(
         }
         for row, close_up in zip(doubtful.to_dict("records"), pictures.pop("close_ups"), strict=True)
     ]
-    noun = "nuclei" if result.cells is None else "cells"
+    noun = result.kind
     source = (run["input"] or {}).get("path")
     write_page(
         path,
@@ -61,7 +62,7 @@ def write_report(
         has_nuclei=len(result.volumes) == 2,
         charts=_charts(result, noun, size),
         gallery=gallery,
-        sections=sections,
+        sections=[*sections, *detail_sections(run, is_reviewed="review" in table)],
         records=_records(result, stack, flags),
         **pictures,
     )
@@ -115,6 +116,7 @@ def _records(result: Result, stack: Stack | None, flags: pd.Index) -> list[Secti
     if stack:
         image |= {"file": run["input"]["path"], "axes in the file": stack.axes, "channels": stack.channels}
     details = {name: [volume.get(name) for volume in run["details"]] for name in run["details"][0]}
+    details.pop("widths_tried", None)  # a chart shows these
     settings = {_words(name): value for name, value in (run["settings"] | details).items()}
     sections = [
         Section("Kept and flagged", "Each flag is a column of cells.csv.", flagged),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellweave.lazy import Lazy
+from cellweave.lazy import Lazy, Volume
 from cellweave.report.pictures import Colour, Cut, outlines, photographs
 from cellweave.result import Result
 from cellweave.stack import Stack
@@ -56,7 +56,7 @@ def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.
         read: Any = partial(Lazy.of, stack) if is_large else stack.read
         channels = ((read(number), colour) for number, colour in colours.items())
         photos = photographs([cut for cut, _ in cuts], channels)
-    nuclei = None if result.cells is None else result.nuclei
+    nuclei = result.volumes.get("nuclei") if result.kind == "cells" else None
     pictures = [
         Picture(cut, photo, outlines(cut, result.objects, nuclei, 0.08 if stack else 0.45, label))
         for (cut, label), photo in zip(cuts, photos, strict=True)
@@ -97,7 +97,7 @@ def _busy_point(table: pd.DataFrame, shape: np.ndarray) -> np.ndarray:
     return centres[np.linalg.norm(offsets, axis=1).argmin()].round().astype(int)
 
 
-def _close_up(labels: np.ndarray, row: Mapping[Any, Any], spacing: np.ndarray) -> list[Cut]:
+def _close_up(labels: Volume, row: Mapping[Any, Any], spacing: np.ndarray) -> list[Cut]:
     """Three cuts through an object, each across the plane where it is largest."""
     starts, stops = (np.array([row[f"{axis}_{end}"] for axis in "zyx"]) for end in ("start", "stop"))
     mask = labels[tuple(map(slice, starts, stops))] == row["label"]

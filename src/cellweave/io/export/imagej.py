@@ -7,11 +7,11 @@ import numpy as np
 import tifffile
 
 from cellweave.io.export.ome_tiff import write_ome_tiff
-from cellweave.lazy import planes
+from cellweave.lazy import Volume, planes
 from cellweave.stack import VoxelSize
 
 
-def write_label_stack(path: Path, labels: np.ndarray, voxel_size: VoxelSize) -> str:
+def write_label_stack(path: Path, labels: Volume, voxel_size: VoxelSize) -> str:
     """Write ZYX or TZYX labels in the narrowest type that keeps their ids, and say which that is."""
     top, axes = int(labels.max()), "TZYX"[-labels.ndim :]
     if top > 2**24:

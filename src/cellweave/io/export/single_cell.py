@@ -17,7 +17,7 @@ def write_anndata(path: Path, result: Result) -> None:
     anndata = import_extra("anndata", "anndata", "Exporting to AnnData")
     table, contacts = result.table, result.contacts
     markers = unique_names(result.run["input"]["channels"]) if result.run["input"] else []
-    whole = "nucleus" if result.cells is None else "cell"
+    whole = "nucleus" if result.kind == "nuclei" else "cell"
     columns = {
         f"{part}_{kind}": [f"{part}_{kind}_{marker}" for marker in markers]
         for part in (("cell", "nucleus", "cytoplasm") if len(result.volumes) == 2 else (whole,))

@@ -46,9 +46,22 @@ def describe_input(stack: Stack) -> dict[str, Any]:
     return record
 
 
-def open_input(run: Mapping[str, Any], image: ImageLike = None, *, must_match: bool = False) -> Stack | None:
+def with_relative_path(run: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Add the way from a result's folder to its image, which stays true when both are moved together."""
+    if not (record := run["input"]) or not record["path"]:
+        return dict(run)
+    with suppress(ValueError):  # on Windows, no relative path leads to another drive
+        way = os.path.relpath(record.get("folder", record["path"]), folder.resolve())
+        record = record | {"relative_path": Path(way).as_posix()}
+    return {**run, "input": record}
+
+
+def open_input(
+    run: Mapping[str, Any], image: ImageLike = None, *, folder: Path | None = None, must_match: bool = False
+) -> Stack | None:
     """Open the image of the run recorded in `run`, as it was read then; `image` says where it is now.
 
+    Without `image`, it is looked for where it was, and then from the result's `folder`.
     Returns None if that run read no file and `image` is not given. With `must_match`, an `image` with other
     content than the run's is refused.
     """
@@ -64,10 +77,16 @@ def open_input(run: Mapping[str, Any], image: ImageLike = None, *, must_match: b
         return stack
     if not record or not record["path"]:
         return None
-    with suppress(InputError, OSError):
-        stack = _reopen(record, Path(record.get("folder", record["path"])), size)
-        if _is_same(stack.source, record) and list(stack.source.shape) == record["shape"]:
-            return replace(stack, channels=tuple(record["channels"]))
+    places = [was := Path(record.get("folder", record["path"]))]
+    if folder:  # release 0.1.0 recorded no relative path, so its image is looked for in and beside the folder
+        ways = [record["relative_path"]] if "relative_path" in record else [was.name, f"../{was.name}"]
+        places += [(folder / way).resolve() for way in ways]
+    for place in places:
+        with suppress(InputError, OSError):
+            stack = _reopen(record, place, size)
+            is_copy = place != was and "content_sample" in record and _may_be_copy(stack.source, record)
+            if (is_copy or _is_same(stack.source, record)) and list(stack.source.shape) == record["shape"]:
+                return replace(stack, channels=tuple(record["channels"]))
     raise InputError(
         f"The result's image {record['path']} has moved or changed, or is now read differently. "
         "Say where it is with --image."

@@ -19,8 +19,8 @@ from cellweave.io.store.edits import EditLog
 from cellweave.io.store.output import check_folder, whole_folder, write_record
 from cellweave.io.store.records import read_record
 from cellweave.io.store.tables import read_table, write_table
-from cellweave.lazy import Lazy, MapTasks, in_turn
-from cellweave.result import Labels, Result
+from cellweave.lazy import Lazy, MapTasks, Volume, in_turn
+from cellweave.result import Result
 from cellweave.stack import Stack
 
 FORMAT = 1
@@ -77,16 +77,14 @@ def write_result(
 def read_result(folder: Folder) -> Result:
     """Load a result folder, with the corrections that were made in review.
 
-    Labels in OME-Zarr are not read until they are sliced.
+    Labels in OME-Zarr are Dask arrays, and are not read until they are computed.
     """
     folder = Path(folder)
     run = read_run(folder)
-    volumes = result_volumes(folder)
-    table, contacts = result_tables(folder)
-    return Result(volumes.get("cells"), volumes.get("nuclei"), table, contacts, run, folder)
+    return Result(result_volumes(folder), *result_tables(folder), run, folder)
 
 
-def result_volumes(folder: Path) -> dict[str, Labels]:
+def result_volumes(folder: Path) -> dict[str, Volume]:
     """Return the labels of `read_result`, by name."""
     return {name: _read_volumes(stack) for name, stack in result_labels(folder).items()}
 
@@ -146,7 +144,7 @@ def read_run(folder: Path) -> dict[str, Any]:
     return read_record(path, FORMAT)
 
 
-def _read_volumes(stack: Stack) -> Labels:
+def _read_volumes(stack: Stack) -> Volume:
     if stack.source.format == "OME-Zarr":
         volumes = [Lazy.of(stack.at(time)) for time in range(stack.n_times)]
         return Lazy.series(volumes) if len(volumes) > 1 else volumes[0]

@@ -1,38 +1,29 @@
-"""`--method paper`: its options, its 2D masks, and the choice of its Jaccard threshold."""
+"""`--method paper`: 3DCellComposer's composition, at the Jaccard threshold that scores best."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from cellweave.composition.paper import MIN_SLICES, Composed, Composer
+from cellweave.composition.paper import Composed, Composer
 from cellweave.composition.support import support
 from cellweave.errors import InputError
-from cellweave.io.store.score_models import ScoreModelLike, read_score_model
 from cellweave.labels.counts import sizes
-from cellweave.models.finding import view_masks
-from cellweave.models.model import Model
-from cellweave.models.scene import Scene
+from cellweave.models.running import ViewMasks
 from cellweave.objects import Objects
-from cellweave.options import Numbers, parse_numbers, parse_whole
-from cellweave.pipeline.build_result import Found
+from cellweave.parallel.budget import Budget
+from cellweave.parallel.memory import Need
+from cellweave.pipeline.methods.protocol import Detection, MaskSource, Method, WidthsUm
+from cellweave.pipeline.normalise import NormalisedImage
 from cellweave.pipeline.scoring import evaluator_for
-from cellweave.progress import Advance, say
+from cellweave.progress import Advance, portion, say, step
 from cellweave.quality.estimate.score import quality
 from cellweave.quality.published.score import ScoreModel
-from cellweave.report.quality import threshold_section
-from cellweave.stack import Stack
+from cellweave.stack import Region
 from cellweave.threads import in_threads, limit_threads, thread_count
 
-METHODS = ("consensus", "paper")
 THRESHOLDS = [number / 10 for number in range(8)]
 FALLBACK = 0.1
 
-Masks = Sequence[Any]
-"""The 2D masks of the XY, XZ and YZ views, then those of the XY view's nuclei. Some may be None."""
-Chosen = tuple[dict[str, Objects], Found]
-"""The objects by kind, and the details and report section on the choice of threshold."""
 Scorer = Callable[[Composed], dict[str, float | None]]
 
 
@@ -52,117 +43,81 @@ class PaperOptions:
         return {"min_slices": self.min_slices, "every": self.every, "choose_by": self.choose_by}
 
 
-def parse_method(
-    method: str,
-    depth: int,
-    jaccard: Numbers,
-    min_slices: int | None,
-    choose_by: str | None,
-    score_model: ScoreModelLike | None,
-    every: Numbers = None,
-    **others: object,
-) -> PaperOptions | None:
-    """Return the options of "paper" for a stack of `depth` slices, or None for "consensus".
+@dataclass(frozen=True)
+class PaperMethod(Method):
+    source: MaskSource
+    options: PaperOptions
+    keep_masks: bool = False
+    chosen: float | None = None
+    """For blocks: the threshold that all of them use."""
 
-    `others` are further options that only this method takes.
-    """
-    if method.lower() not in METHODS:
-        raise InputError(f"There is no method {method!r}. Use {' or '.join(METHODS)}.")
-    given = {"jaccard": jaccard, "min-slices": min_slices, "every": every, "choose-by": choose_by}
-    if method.lower() == "consensus":
-        for name, value in (given | {"score-model": score_model} | others).items():
-            if value is not None:
-                raise InputError(f"--{name} belongs to --method paper. Add that, or leave --{name} out.")
-        return None
-    least = MIN_SLICES if min_slices is None else min_slices
-    if least < 3:
-        raise InputError(
-            f"--min-slices is {least}. Give 3 or more: a nucleus needs a slice above and below it."
-        )
-    if depth < least:
-        raise InputError(
-            f"--method paper needs {least} z slices, and there are {depth}. Use --method consensus."
-        )
-    steps = parse_whole(every, "--every", 0, 1000, "1,4,4") or [1, 1, 1]
-    if not steps[0]:
-        raise InputError("--every starts with 0, but the XY view cannot be left out. Give 1 or more for it.")
-    rule = (choose_by or ("quality" if score_model is None else "published")).lower()
-    if rule not in ("quality", "published"):
-        raise InputError(f"--choose-by is {choose_by!r}. Use quality or published.")
-    thresholds = sorted(set(parse_numbers(jaccard, "--jaccard", 0, 0.99, "0.1 or 0,0.1,0.2")))
-    return PaperOptions(thresholds, least, steps, rule, read_score_model(score_model or "tissue"))
+    def need(self, image: NormalisedImage, widths: WidthsUm, budget: Budget) -> Need:
+        return self.source.need(image, widths, budget)
 
+    def halo(self, image: NormalisedImage, widths: WidthsUm) -> list[int]:
+        depth, *plane = self.source.halo(image, widths)
+        return [max(depth, self.options.min_slices), *plane]
 
-def find_by_paper(
-    model: Model,
-    stack: Stack,
-    roles: Mapping[str, list[int]],
-    scene: Scene,
-    widths: Mapping[str, float],
-    options: PaperOptions,
-    advance: Advance,
-) -> Chosen:
-    """Segment one volume in 2D, once, and compose its masks at the best threshold."""
-    scorer = image_scorer(stack, roles, scene, options, nuclei=len(widths) == 2)
-    masks = segment_views(model, scene, widths, options.every, lambda done: advance(0.6 * done))
-    return compose_best(masks, next(iter(widths)), options, scorer, lambda done: advance(0.6 + 0.4 * done))
+    def for_blocks(
+        self, image: NormalisedImage, widths: WidthsUm, sample: Region, budget: Budget
+    ) -> tuple[Method, Mapping[str, Any]]:
+        """Choose the threshold on the sample."""
+        method = replace(self, source=self.source.for_blocks(image, budget))
+        with step("Choosing the threshold") as advance:
+            details = method.find(image.part(sample), widths, advance).details
+        return replace(method, chosen=details["jaccard"]), details
 
+    def find(self, image: NormalisedImage, widths: WidthsUm, advance: Advance) -> Detection:
+        kinds, every = self.source.kinds(widths), self.options.every
+        if self.options.choose_by == "published" and len(kinds) < 2:
+            raise InputError(
+                "The published score needs both cells and nuclei. Give both, or use --choose-by quality."
+            )
+        strides = dict.fromkeys(kinds, every)
+        if len(kinds) == 2 and not self.keep_masks:
+            strides["nuclei"] = [every[0], 0, 0]
+        masks = self.source.masks(image, widths, strides, portion(advance, 0, 2))
+        composer, details = composer_of(masks), {"jaccard": self.chosen}
+        if self.chosen is None:
+            scorer = self._scorer(image, len(kinds) == 2) if image.roles else None
+            details = _choose_threshold(composer, self.options, scorer, portion(advance, 1, 2))
+        best = composer.compose(details["jaccard"] or 0.0, self.options.min_slices)
+        confidence = support(best.cells, composer.views)
+        objects = {kinds[0]: Objects(best.cells, confidence, best.removed)}
+        if best.nuclei is not None:
+            objects["nuclei"] = Objects(best.nuclei, confidence)
+        return Detection(objects, details, masks if self.keep_masks else None)
 
-def segment_views(
-    model: Model, scene: Scene, widths: Mapping[str, float], every: Sequence[int], advance: Advance
-) -> Masks:
-    """Segment every n-th plane of each view in 2D; 0 leaves a view out."""
-    main = next(iter(widths))  # cells, if there are any
-    jobs = [(main, 0), (main, 1), (main, 2), ("nuclei", 0)]
-    masks: list[np.ndarray | None] = [None] * len(jobs)
-    for number, (kind, axis) in enumerate(jobs[: 2 + len(widths)]):
-        if (step := every[axis]) == 1:
-            masks[number] = view_masks(model, scene, kind, widths[kind], [axis])[0]
-        elif step:
-            side = scene.shape[axis]
-            middles = np.minimum(np.arange(0, side, step) + step // 2, side - 1)
-            windows = [
-                tuple(slice(at, at + 1) if a == axis else slice(None) for a in range(3)) for at in middles
-            ]
-            planes = [
-                view_masks(model, scene.part(window), kind, widths[kind], [axis])[0] for window in windows
-            ]
-            masks[number] = np.concatenate(planes, axis).take(np.arange(side) // step, axis)
-        advance((number + 1) / (2 + len(widths)))
-    return masks
+    def _scorer(self, image: NormalisedImage, has_nuclei: bool) -> Scorer:
+        """Return what scores labels by the image: `quality` and, with nuclei, the published score."""
+        evaluator = evaluator_for(image.stack, image.roles, region=image.region) if has_nuclei else None
+        scene = image.scene
+
+        def scores(composed: Composed) -> dict[str, float | None]:
+            row: dict[str, Any] = {"quality": quality(scene.channels, composed.cells, scene.spacing).score}
+            if evaluator and composed.nuclei is not None:
+                published = self.options.score_model.score(evaluator.metrics(composed.cells, composed.nuclei))
+                row |= {"published": published.score, "published_exponent": published.exponent}
+            return row
+
+        return scores
 
 
-def image_scorer(
-    stack: Stack, roles: Mapping[str, list[int]], scene: Scene, options: PaperOptions, nuclei: bool
-) -> Scorer:
-    """Return what scores a result by the image: `quality` and, if it has `nuclei`, the published score."""
-    if options.choose_by == "published" and not nuclei:
-        raise InputError(
-            "The published score needs both cells and nuclei. Give both, or use --choose-by quality."
-        )
-    evaluator = evaluator_for(stack, roles) if nuclei else None
-
-    def scores(composed: Composed) -> dict[str, float | None]:
-        row: dict[str, float | None] = {
-            "quality": quality(scene.channels, composed.cells, scene.spacing).score
-        }
-        if evaluator and composed.nuclei is not None:
-            published = options.score_model.score(evaluator.metrics(composed.cells, composed.nuclei))
-            row |= {"published": published.score, "published_exponent": published.exponent}
-        return row
-
-    return scores
+def composer_of(masks: ViewMasks) -> Composer:
+    """Take all the views of the first kind of object and, of any nuclei beside it, only the XY view."""
+    main, *nuclei = masks.values()
+    views: list[Any] = [*main, nuclei[0][0] if nuclei else None]
+    return Composer(*views)
 
 
-def compose_best(
-    masks: Masks, kind: str, options: PaperOptions, scorer: Scorer | None, advance: Advance
-) -> Chosen:
-    """Compose at each threshold and keep the best result; of equals, that of the lowest threshold.
+def _choose_threshold(
+    composer: Composer, options: PaperOptions, scorer: Scorer | None, advance: Advance
+) -> dict[str, Any]:
+    """Compose at each threshold, and return the best with all the scores. Of equals, the lowest wins.
 
     Without a `scorer`, the best is the one that the side views' masks support most.
     """
-    composer, thresholds = Composer(*masks), options.thresholds or THRESHOLDS
-    rule = options.choose_by if scorer else "support"
+    thresholds, rule = options.thresholds or THRESHOLDS, options.choose_by if scorer else "support"
     rows: list[dict[str, Any]] = []
 
     def attempt(threshold: float) -> None:
@@ -182,17 +137,10 @@ def compose_best(
     else:
         threshold, reason = FALLBACK, f"the default, as none has a {name} to choose by"
     say(f"Jaccard threshold {threshold:g}, {reason}.")
-    best = composer.compose(threshold, options.min_slices)
-    confidence = support(best.cells, composer.views)
-    objects = {kind: Objects(best.cells, confidence, best.removed)}
-    if best.nuclei is not None:
-        objects["nuclei"] = Objects(best.nuclei, confidence)
     scores = {
         f"{name}_by_jaccard": {f"{row['jaccard']:g}": row[name] for row in rows} for name in list(rows[0])[1:]
     }
-    return objects, Found(
-        details={"jaccard": threshold, **scores}, sections=[threshold_section(rows, threshold, reason)]
-    )
+    return {"jaccard": threshold, "jaccard_reason": reason, **scores}
 
 
 def _overall_support(composed: Composed, composer: Composer) -> float | None:

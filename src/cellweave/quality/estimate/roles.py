@@ -6,7 +6,7 @@ import numpy as np
 
 from cellweave.labels.counts import renumber
 from cellweave.quality.estimate.rays import ROLES
-from cellweave.quality.estimate.score import Survey
+from cellweave.quality.estimate.score import Quality, Survey
 
 _SAMPLE = 150
 _LEAST_GAIN = 1.02
@@ -30,7 +30,7 @@ def guess_roles(
             role: np.sqrt(sum(soft[i] ** 2 for i in numbers) / len(numbers))
             for role, numbers in roles.items()
         }
-        return survey.judge(mixed).score, roles
+        return Quality.of([survey.tally(mixed)]).score, roles
 
     def best_with(roles: dict[str, list[int]], number: int) -> tuple[float, dict[str, list[int]]]:
         return max(

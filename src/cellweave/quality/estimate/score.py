@@ -1,25 +1,35 @@
 """Our `quality`: the mean average precision that the image itself suggests for some labels.
 
-Two small judges read rays (see `rays`). One says how well each object is likely to match a true one, and the
-other how likely an uncovered place is to lie in a missed object. They see only the image and the labels.
+Two small networks read the image along rays (see `rays`). One says how well each object is likely to match
+a true one, and the other how likely an uncovered place is to lie in a missed object.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib import resources
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from cellweave.labels.counts import renumber
+from cellweave.labels.counts import boxes, renumber
 from cellweave.quality.estimate import rays
 from cellweave.quality.reference import THRESHOLDS
+from cellweave.stack import Region
 
 FAULTS = ("loose outlines", "merged", "split", "spurious", "missed")
 
 _RAYS, _PROBE_RAYS = 64, 16
 _FALSE_ALARM = 0.02  # missed objects per typical volume, which would add up over a wide empty field
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The expected counts in a part of an image. Those of several parts add up."""
+
+    hits: np.ndarray  # objects that match a true one, at each IoU threshold
+    objects: float  # labelled and true objects together
+    blame: np.ndarray  # for each of FAULTS
 
 
 @dataclass(frozen=True)
@@ -29,11 +39,20 @@ class Quality:
     score: float
     lost: dict[str, float]
 
+    @classmethod
+    def of(cls, tallies: Iterable[Tally | None]) -> "Quality":
+        """Return the quality of all the parts of an image together."""
+        if not (parts := list(filter(None, tallies))):
+            return cls(0.0, dict.fromkeys(FAULTS, 0.0) | {"missed": 1.0})
+        hits, blame = np.sum([part.hits for part in parts], 0), np.sum([part.blame for part in parts], 0)
+        score = float(np.mean(hits / (sum(part.objects for part in parts) - hits)))
+        return cls(score, dict(zip(FAULTS, ((1 - score) * blame / blame.sum()).tolist(), strict=True)))
+
 
 def quality(
     channels: Mapping[str, np.ndarray], labels: np.ndarray, spacing: tuple[float, float, float]
 ) -> Quality:
-    """Judge ZYX labels by the image alone.
+    """Score ZYX labels by the image alone.
 
     Parameters
     ----------
@@ -43,57 +62,84 @@ def quality(
     spacing : (z, y, x)
         The voxel size, of which only the proportions matter.
     """
+    return Quality.of([tally(channels, labels, spacing)])
+
+
+def tally(
+    channels: Mapping[str, np.ndarray],
+    labels: np.ndarray,
+    spacing: tuple[float, float, float],
+    core: Region = (),
+) -> Tally | None:
+    """Return the counts behind `quality`, of the objects centred in `core` if given. None if it has none."""
     labels = renumber(labels)[0]
-    if not labels.any():
-        return Quality(0.0, dict.fromkeys(FAULTS, 0.0) | {"missed": 1.0})
-    survey = Survey(labels, spacing)
-    return survey.judge({role: survey.layout.soften(channel) for role, channel in channels.items()})
+    counted = np.arange(1, int(labels.max()) + 1)
+    if core:
+        counted = counted[_inside(boxes(labels)[1:].reshape(-1, 2, 3).mean(axis=1), core)]
+    if not len(counted):
+        return None
+    survey = Survey(labels, spacing, counted=counted, core=core)
+    return survey.tally({role: survey.layout.soften(channel) for role, channel in channels.items()})
 
 
 class Survey:
-    """The rays through labels 1..N, which can be laid over one choice of channels after another."""
+    """Rays through a sample of labels 1..N, which can be read in one choice of channels after another."""
 
-    def __init__(self, labels: np.ndarray, spacing: tuple[float, float, float], sample: int = 1000) -> None:
-        self.layout, self.sample = rays.Layout.of(labels, spacing), sample
-        by_size = np.argsort(self.layout.sizes[1:], kind="stable") + 1
+    def __init__(
+        self,
+        labels: np.ndarray,
+        spacing: tuple[float, float, float],
+        sample: int = 1000,
+        counted: np.ndarray | None = None,
+        core: Region = (),
+    ) -> None:
+        self.layout, self.sample, self.core = rays.Layout.of(labels, spacing), sample, core
+        counted = np.arange(1, len(self.layout.sizes)) if counted is None else counted
+        by_size = counted[np.argsort(self.layout.sizes[counted], kind="stable")]
         count = min(len(by_size), sample)
         self.each_stands_for = len(by_size) / count
         chosen = by_size[((np.arange(count) + 0.5) * self.each_stands_for).astype(int)]
         self.rays = rays.through_objects(self.layout, chosen, _RAYS)
 
-    def judge(self, soft: Mapping[str, np.ndarray]) -> Quality:
-        """Return the quality, given channels by role that have been through `layout.soften`."""
+    def tally(self, soft: Mapping[str, np.ndarray]) -> Tally:
+        """Return the expected counts, given channels by role that have been through `layout.soften`."""
         inside = {role: rays.read_along(self.rays, image, self.layout) for role, image in soft.items()}
-        verdicts = _ask("objects", *rays.features(self.rays, inside, inside, self.layout.flat))
-        logits, log_held, fault_logits = np.split(verdicts, [len(THRESHOLDS), len(THRESHOLDS) + 1], axis=1)
+        outputs = _predict("objects", *rays.features(self.rays, inside, inside, self.layout.flat))
+        logits, log_held, fault_logits = np.split(outputs, [len(THRESHOLDS), len(THRESHOLDS) + 1], axis=1)
         matches = np.minimum.accumulate(expit(logits), axis=1)
         held = np.maximum(np.exp(log_held[:, 0].clip(max=7)), matches[:, 0])  # true objects within each
-        missed = self._missed(soft, inside) / self.each_stands_for
-        hits = matches.sum(axis=0)
-        score = float(np.mean(hits / (held.sum() + missed + len(held) - hits)))
+        missed, weight = self._missed(soft, inside), self.each_stands_for
         blame = (1 - matches.mean(axis=1) + np.maximum(held - 1, 0)) @ softmax(fault_logits, axis=1)
-        blame = np.append(blame, missed)
-        return Quality(score, dict(zip(FAULTS, ((1 - score) * blame / blame.sum()).tolist(), strict=True)))
+        objects = weight * float(held.sum() + len(held)) + missed
+        return Tally(weight * matches.sum(axis=0), objects, np.append(weight * blame, missed))
 
     def _missed(self, soft: Mapping[str, np.ndarray], inside: Mapping[str, np.ndarray]) -> float:
         """Estimate how many objects lie where there is no label."""
         places, voxels = rays.place_probes(self.layout, soft, 2 * self.sample)
+        if self.core:
+            is_counted = _inside(places, self.core)
+            places, voxels = places[is_counted], voxels[is_counted]
         if not len(places):
             return 0.0
         probes = rays.around_probes(self.layout, places, _PROBE_RAYS)
         around = {role: rays.read_along(probes, image, self.layout) for role, image in soft.items()}
         density = np.exp(
-            _ask("probes", *rays.features(probes, around, inside, self.layout.flat))[:, 0].clip(max=2)
+            _predict("probes", *rays.features(probes, around, inside, self.layout.flat))[:, 0].clip(max=2)
         )
         return float(np.maximum(density - _FALSE_ALARM, 0) @ voxels / self.layout.typical)
 
 
-def _ask(judge: str, ray_rows: np.ndarray, site_rows: np.ndarray) -> np.ndarray:
+def _inside(points: np.ndarray, region: Region) -> np.ndarray:
+    starts, stops = np.array([(span.start, span.stop) for span in region]).T
+    return np.asarray(((points >= starts) & (points < stops)).all(axis=1))
+
+
+def _predict(network: str, ray_rows: np.ndarray, site_rows: np.ndarray) -> np.ndarray:
     """Pass each ray through two layers, average over each site's rays, and pass that through three more."""
     weights = _weights()
 
     def layer(number: int, rows: np.ndarray) -> np.ndarray:
-        return rows @ weights[f"{judge}.{number}.weight"].T + weights[f"{judge}.{number}.bias"]
+        return rows @ weights[f"{network}.{number}.weight"].T + weights[f"{network}.{number}.bias"]
 
     hidden = ray_rows.reshape(-1, ray_rows.shape[-1])
     for number in (0, 1):

@@ -18,7 +18,7 @@ from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import read_result, read_run, result_labels, result_tables
 from cellweave.io.tile_cache import Bricks
 from cellweave.pipeline.channels import recorded_roles
-from cellweave.pipeline.scoring import check_grid
+from cellweave.pipeline.inputs import check_grid
 from cellweave.report.result import write_report
 from cellweave.report.review import review_sections
 from cellweave.stack import Region
@@ -33,7 +33,7 @@ class Reviewed:
         self.folder, self.run = folder, read_run(folder)
         self.volumes = result_labels(folder, original=True)
         self.kind, self.objects = next(iter(self.volumes.items()))
-        self.image = open_input(self.run, image, must_match=True)
+        self.image = open_input(self.run, image, folder=folder, must_match=True)
         if self.image:
             check_grid(self.image, self.objects)
         self.stains = self._stains()
