@@ -150,10 +150,10 @@ def test_two_nuclei_are_flagged_and_a_neighbour_at_the_edge_is_cut_off():
     assert dice(found.nucleus.array(), NUCLEUS) > 0.8
 
 
-@pytest.mark.parametrize("spread", [0.3, 1, 2.5])
-def test_a_widefield_ball_is_near_its_volume_or_flagged(spread):
-    ball = np.pad(ellipsoid(48, 48, (5, 10, 10)), [(8, 8), (0, 0), (0, 0)])
-    found = find_cell(np.random.default_rng(0).poisson(100 + 1000 * widefield(ball, spread)))
+@pytest.mark.parametrize(("spread", "photons"), [(0.3, 1000), (1, 1000), (2.2, 300)])
+def test_a_widefield_ball_is_near_its_volume_or_flagged(spread, photons):
+    ball = np.pad(ellipsoid(48, 48, (7, 10, 10)), [(12, 12), (0, 0), (0, 0)])
+    found = find_cell(np.random.default_rng(0).poisson(100 + photons * widefield(ball, spread)))
     assert "out_of_focus" in found.flags or found.voxels == pytest.approx(ball.sum(), rel=0.25)
 
 

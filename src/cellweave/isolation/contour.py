@@ -91,10 +91,13 @@ def _outline_within(
 
 
 def _with_processes(image: np.ndarray, body: Mask, level: float, noise: float, blur: float) -> Mask:
-    floor = max(_DARK * level, 3.5 * noise)
+    glare = body.dilated().dilated()
+    # Where haze surrounds the body, the specks of noise on it would pass for processes.
+    around = image[(glare.dilated() - glare).array()]
+    haze = float(np.quantile(around, 0.75)) if around.size else 0
+    floor = max(_DARK * level, 3.5 * noise + (haze if haze > max(1.5 * noise, 0.08 * level) else 0))
     bright = Mask.above(_cut(image, level / 2, floor, 3 + round(2 * blur)))
     # The glare of the body hides the root of a dim process.
-    glare = body.dilated().dilated()
     return bright | glare & Mask.above(image, floor) & (bright - glare).dilated().dilated()
 
 
