@@ -1,6 +1,6 @@
 """What earlier releases stored must open, and what later ones store must be refused.
 
-format-1 holds simulated cells, without the reports. Never change it: add a folder for each new format.
+The folders hold simulated cells, without the reports. Never change one: add a folder for each new format.
 """
 
 import json
@@ -20,6 +20,7 @@ from cellweave.io.store.batches import BatchFolder
 from cellweave.io.store.records import sealed
 from cellweave.io.store.results import read_history
 from cellweave.io.store.score_models import read_score_model
+from cellweave.study.reviewing import history
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +48,18 @@ def test_a_study_with_an_outline_and_a_verdict():
     assert found.accuracy.iloc[0][["recipe", "dice"]].tolist() == ["auto", pytest.approx(0.994, abs=1e-3)]
     assert found.success["usable"].tolist() == [1, 1]
     assert cellweave.study.Study("study").mask("gel/a", "auto").count() == 604
+
+
+def test_a_study_with_its_history(tmp_path):
+    study = cellweave.study.Study(
+        shutil.copytree(Path(__file__).parent / "format-2/study", tmp_path / "second")
+    )
+    assert study.verdicts().query("given")[["recipe", "verdict", "note"]].to_numpy().tolist() == [
+        ["auto", "usable", "faint edge"]
+    ]
+    assert cellweave.study.evaluate(study).accuracy["dice"][0] == 1
+    assert study.results()["nucleus_volume_um3"][0] == 56
+    assert history(study)["redo"]["text"] == "the rejection of gel/a"
 
 
 def test_a_batch_and_a_score_model():

@@ -293,6 +293,15 @@ def test_the_written_sheet_follows_a_rename_and_takes_a_changed_image_anew(study
     assert [path.name for path in study.folder.glob("verdicts-*")] == [sheet.name]
 
 
+def test_a_sheet_whose_columns_were_sorted_apart_is_refused(study):
+    report(study)
+    sheet = study.folder / "verdicts-auto-A12.csv"
+    rows = pd.read_csv(sheet)
+    rows.assign(auto="usable", seen=rows["seen"][::-1].to_numpy()).to_csv(sheet, index=False)
+    with pytest.raises(InputError, match="line 2: 'seen' is that of another stack"):
+        evaluate(study, verdicts=sheet)
+
+
 def test_an_outline_file_is_not_taken_for_a_new_image(study, tmp_path):
     save_outline(tmp_path / "Ann/a__c3_xy.roi", 24)
     evaluate(study, outlines=tmp_path / "Ann")

@@ -140,13 +140,12 @@ def _read_verdicts(
                 row.stack, row.recipe and recipe_name(row.recipe), row.verdict.casefold() or None
             )
             verdict.check()
-            seen = Seen.parse(row.seen) if row.seen else None
+            recipe = None if verdict.verdict == "rejected" else verdict.recipe
+            stack = Seen.parse(row.seen).find(state, row.stack, recipe) if row.seen else None
         except InputError as error:
             raise InputError(f"{row.place}: {error}") from None
-        if seen:
-            stack = seen.find(state, row.stack, None if verdict.verdict == "rejected" else verdict.recipe)
-        else:
-            stack = None if row.stack in gone else names.find(row.stack, row.group, row.place)
+        if not row.seen and row.stack not in gone:
+            stack = names.find(row.stack, row.group, row.place)
         if stack is None:
             cause = _CHANGED if row.stack in state else "is about an image that the study no longer has"
             skipped.append(f"Skipped {row.place}: the row of {row.stack} {cause}.")

@@ -1,6 +1,7 @@
 """The verdict sheet that a study offers. Its column `seen` ties a row to the image and masks of a mosaic."""
 
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,19 +23,22 @@ _IMAGE_DIGITS, _MASK_DIGITS = 10, 6
 class Seen:
     """The first digits of the digests of an image and of its masks."""
 
+    name: str
+    """A checksum of the stack's name. It tells a rename from a cell that was copied to another row."""
     image: str
     masks: dict[str, str]
 
     @classmethod
     def parse(cls, text: str) -> "Seen":
-        if not (match := re.fullmatch(r"image:(\w+)((?: \w+:\w+)*)", text)):
+        if not (match := re.fullmatch(r"name:(\w+) image:(\w+)((?: \w+:\w+)*)", text)):
             raise InputError(
                 f"{text!r} is not what cellweave wrote under 'seen'. Restore it, or empty the cell."
             )
-        return cls(match[1], dict(pair.split(":") for pair in match[2].split()))
+        return cls(match[1], match[2], dict(pair.split(":") for pair in match[3].split()))
 
     def text(self, recipes: Sequence[str]) -> str:
-        return " ".join([f"image:{self.image}", *(f"{recipe}:{self.masks[recipe]}" for recipe in recipes)])
+        masks = (f"{recipe}:{self.masks[recipe]}" for recipe in recipes)
+        return " ".join([f"name:{self.name}", f"image:{self.image}", *masks])
 
     def find(self, state: Mapping[str, "Seen"], name: str, *recipes: str | None) -> str | None:
         """Return the stack that has this image and these recipes' masks: `name`, unless it was renamed."""
@@ -43,6 +47,8 @@ class Seen:
             masks = (self.masks[recipe] == now.masks[recipe] for recipe in recipes if recipe in self.masks)
             return now.image == self.image and all(masks)
 
+        if name in state and state[name].name != self.name:
+            raise InputError(f"'seen' is that of another stack than {name}. Restore it, or empty the cell.")
         if name in state and fits(state[name]):
             return name
         return next((stack for stack, now in state.items() if fits(now)), None)
@@ -52,7 +58,8 @@ def present_state(study: Study) -> dict[str, Seen]:
     """Return what there is to see of each stack now."""
     state: dict[str, Seen] = {}
     for stack, recipe, image, mask in study.digests().itertuples(index=False):
-        state.setdefault(stack, Seen(image[:_IMAGE_DIGITS], {})).masks[recipe] = mask[:_MASK_DIGITS]
+        name = f"{zlib.crc32(stack.encode()):08x}"
+        state.setdefault(stack, Seen(name, image[:_IMAGE_DIGITS], {})).masks[recipe] = mask[:_MASK_DIGITS]
     return state
 
 
