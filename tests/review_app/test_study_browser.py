@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 import cellweave
 from cellweave.report.lettering import lettering, missing_letters
-from cellweave.study.store import Outline, Verdict
+from cellweave.study.judgements import Outline, Verdict
 
 SQUARE = [(-120, -120), (120, -120), (120, 120), (-120, 120), (-120, -120)]
 TRACE = [(600, 300), (800, 300), (800, 500), (600, 500), (600, 320)]

@@ -10,8 +10,8 @@ import pytest
 
 from cellweave import InputError
 from cellweave.study import Study, evaluate, report
+from cellweave.study.judgements import Verdict
 from cellweave.study.rows import put, select
-from cellweave.study.store import Verdict
 
 
 @pytest.fixture

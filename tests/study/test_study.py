@@ -16,7 +16,7 @@ import cellweave
 from cellweave import InputError
 from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.study import Study, evaluate, report, run
-from cellweave.study.store import Verdict
+from cellweave.study.judgements import Verdict
 
 SIZE = (1.0, 0.5, 0.5)
 GROUP = "=b&é"

@@ -109,4 +109,4 @@ def _differences(title: str, effects: pd.DataFrame, labels: Labels) -> Iterator[
 
 def _spread(mean: float, sd: float) -> str:
     digits = 0 if mean >= 100 else 1 if mean >= 10 else 2
-    return f"{mean:,.{digits}f}" + (f" ± {sd:,.{digits}f}" if pd.notna(sd) else "")
+    return f"{mean:,.{digits}f}" + (f"\u00a0±\u00a0{sd:,.{digits}f}" if pd.notna(sd) else "")

@@ -14,9 +14,10 @@ from cellweave.review_app.replies import Form, arrays_reply, meshes_reply, reply
 from cellweave.study import reviewing, statistics
 from cellweave.study.evaluation import assess, open_finished, review_pair
 from cellweave.study.gallery import coarse_mesh
+from cellweave.study.judgements import VIEWS, recipe_name
 from cellweave.study.running import sample_of
 from cellweave.study.schema import SHAPE
-from cellweave.study.store import VIEWS, Study, recipe_name
+from cellweave.study.store import Study
 
 MOST_POINTS, MOST_NOTE, MOST_NAME = 2_000, 10_000, 80
 

@@ -15,10 +15,10 @@ from cellweave.progress import step
 from cellweave.simulate.fields import smooth_noise
 from cellweave.simulate.single_cell import FAULTS, KINDS, VOXEL_SIZE, single_cell
 from cellweave.study.evaluation import evaluate
+from cellweave.study.judgements import VIEWS
 from cellweave.study.reporting import report
 from cellweave.study.running import run
 from cellweave.study.statistics import choose_sample, dice
-from cellweave.study.store import VIEWS
 
 _FAULTS = [(), (), (), (), *((fault,) for fault in FAULTS)]
 _NOTICE = "This study is simulated. Its outlines and verdicts come from the known shapes, not from people."

@@ -12,7 +12,8 @@ from cellweave.io.store.results import Folder
 from cellweave.isolation.recipes import RECIPES
 from cellweave.study import statistics
 from cellweave.study.importing import import_files
-from cellweave.study.store import VIEWS, Study, left_out_notices, recipe_name
+from cellweave.study.judgements import VIEWS, recipe_name
+from cellweave.study.store import Study, left_out_notices
 from cellweave.words import counted
 
 

@@ -21,12 +21,8 @@ from cellweave.progress import say
 from cellweave.study import entries
 from cellweave.study.database import transaction
 from cellweave.study.entries import Entry
-from cellweave.study.rows import unpack
-from cellweave.study.running import untouched_projections
-from cellweave.study.sheet import Seen, present_state
-from cellweave.study.store import (
+from cellweave.study.judgements import (
     Outline,
-    Study,
     Verdict,
     lifted_rejections,
     outline_entry,
@@ -35,6 +31,10 @@ from cellweave.study.store import (
     verdict_entries,
     view_shape,
 )
+from cellweave.study.rows import unpack
+from cellweave.study.running import untouched_projections
+from cellweave.study.sheet import Seen, present_state
+from cellweave.study.store import Study
 from cellweave.words import counted
 
 _CHANGED = "is about an earlier image or mask"

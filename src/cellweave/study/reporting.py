@@ -21,10 +21,11 @@ from cellweave.report.pictures import data_url
 from cellweave.report.study import write_study_report
 from cellweave.study import statistics
 from cellweave.study.evaluation import Evaluation, assess, choose_recipes, open_finished
+from cellweave.study.judgements import recipe_name
 from cellweave.study.running import sample_of
 from cellweave.study.schema import SHAPE
 from cellweave.study.sheet import offer_sheet
-from cellweave.study.store import Study, recipe_name
+from cellweave.study.store import Study
 from cellweave.threads import in_threads
 
 _SHOWN = 6  # mosaics of each kind in the page

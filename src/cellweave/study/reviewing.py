@@ -15,10 +15,8 @@ from cellweave.io.sheets.outlines import fill_polygons
 from cellweave.study import entries
 from cellweave.study.database import transaction
 from cellweave.study.entries import Entry
-from cellweave.study.rows import unpack, update
-from cellweave.study.store import (
+from cellweave.study.judgements import (
     Outline,
-    Study,
     Verdict,
     applied_verdicts,
     outline_entry,
@@ -27,6 +25,8 @@ from cellweave.study.store import (
     verdict_entries,
     view_shape,
 )
+from cellweave.study.rows import unpack, update
+from cellweave.study.store import Study
 
 
 class Outdated(InputError):

@@ -32,11 +32,12 @@ from cellweave.progress import say, step
 from cellweave.stack import UNKNOWN_SIZE, Channel
 from cellweave.study.database import FILE, create, transaction
 from cellweave.study.entries import follow_renames
+from cellweave.study.judgements import VIEWS
 from cellweave.study.rows import put, update
 from cellweave.study.schema import FORMAT
 from cellweave.study.segmenting import Segmented, open_sample, segment
 from cellweave.study.statistics import choose_sample
-from cellweave.study.store import VIEWS, Study, left_out_notices
+from cellweave.study.store import Study, left_out_notices
 from cellweave.threads import limit_threads, thread_count
 from cellweave.words import counted
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cellweave.intervals import hedges_g, welch, wilson
-from cellweave.study.store import VERDICTS
+from cellweave.study.judgements import VERDICTS
 
 
 def sampling_scores(counts: ArrayLike) -> np.ndarray:

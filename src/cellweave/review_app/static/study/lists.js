@@ -19,7 +19,7 @@ export function fillList(list, rows, chosen, choose, marks) {
       "li",
       { className: row.stack === chosen?.stack ? "chosen" : "", onclick: () => choose(row) },
       el("span", { className: "name" }, row.stack),
-      marks(row),
+      el("span", { className: "marks" }, marks(row)),
     );
   const lines = rows.filter(matches).map(line);
   fill(list, lines.length ? lines : hint("No stack matches the search."));
