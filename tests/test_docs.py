@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its reference matches the product."""
 
+import doctest
 import inspect
 import re
 import shlex
@@ -39,6 +40,8 @@ def commands(command=None, name="cellweave"):
 
 
 COMMANDS = dict(commands())
+PUBLIC = {name: getattr(cellweave, name) for name in cellweave.__all__ if name != "study"}
+PUBLIC |= {f"study.{name}": getattr(cellweave.study, name) for name in cellweave.study.__all__}
 
 
 def options(command):
@@ -115,6 +118,17 @@ def test_the_examples_run(page, inputs, cli, one_core, tmp_path, monkeypatch):
                 assert done.exit_code == 0, f"{line}\n{done.stderr}"
 
 
+@pytest.mark.parametrize("name", [*filter(lambda n: inspect.isfunction(PUBLIC[n]), PUBLIC), "Result"])
+def test_each_public_function_has_an_example_that_runs(name, inputs, one_core, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "inputs"))
+    if name == "train":
+        shorten_training(monkeypatch)
+    tests = doctest.DocTestFinder().find(PUBLIC[name], name, globs={"cellweave": cellweave, "np": np})
+    assert any(test.examples for test in tests)
+    for test in tests:
+        assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed
+
+
 @pytest.mark.parametrize("page", TEXTS)
 def test_commands_and_options_that_are_named_exist(page):
     text = TEXTS[page].replace("\\\n", "")
@@ -153,9 +167,7 @@ def test_the_reference_has_each_command_as_it_is():
 
 
 def test_the_reference_has_each_public_name_with_its_arguments():
-    public = {name: getattr(cellweave, name) for name in cellweave.__all__ if name != "study"}
-    public |= {f"study.{name}": getattr(cellweave.study, name) for name in cellweave.study.__all__}
-    for name, value in public.items():
+    for name, value in PUBLIC.items():
         if inspect.isfunction(value):
             parameters = inspect.signature(value).parameters.values()
             name += f"({', '.join(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)})"

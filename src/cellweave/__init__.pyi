@@ -1,6 +1,8 @@
 from . import study as study
+from .api.batch import Batch as Batch
 from .api.batch import batch as batch
 from .api.calibrate import calibrate as calibrate
+from .api.compare import Comparison as Comparison
 from .api.compare import compare as compare
 from .api.compose import compose as compose
 from .api.demo import demo as demo
@@ -10,6 +12,7 @@ from .api.isolate import isolate as isolate
 from .api.list_models import list_models as list_models
 from .api.measure import measure as measure
 from .api.planes import planes as planes
+from .api.score import Scores as Scores
 from .api.score import score as score
 from .api.segment import segment as segment
 from .api.train import train as train
@@ -17,7 +20,11 @@ from .errors import InputError as InputError
 from .io.images import open_image as open_image
 from .io.store.results import read_result as read_result
 from .models.adapters.protocol import PlaneModel as PlaneModel
+from .models.model import Model as Model
 from .progress import watch_progress as watch_progress
+from .quality.published.score import ScoreModel as ScoreModel
+from .quality.reference import Accuracy as Accuracy
 from .result import Result as Result
 from .review_app.server import review as review
 from .stack import Stack as Stack
+from .version import __version__ as __version__

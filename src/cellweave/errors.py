@@ -1,13 +1,42 @@
 """The error that users see."""
 
 import importlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
+# Whole commands in backticks are matched too, so that they stay as they are.
+_OPTION = re.compile(
+    r"`[^`]*`|(?<![^\s(])--(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w-]|\.\w)"
+    r"(?: (?P<value>(?:[A-Z]+|\d+\w*)(?:[,.:]\w+)*"
+    r"|maps|consensus|paper|quality|segment|isolate)\b(?![/\\-]))?"
+)
+_SWITCHES = ("adapt", "boundaries", "keep_masks", "overwrite")
+_PLURALS = {"model_option": "model_options", "variant": "variants"}
+
 
 class InputError(ValueError):
     """A file or an option is wrong. The message gives the cause and the cure."""
+
+    @property
+    def message(self) -> str:
+        """The message as it was written, with the command line's names for options."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        """Return the message with Python's keywords in place of those names."""
+        return _OPTION.sub(_as_keyword, self.message)
+
+
+def _as_keyword(match: re.Match[str]) -> str:
+    if not match["name"]:
+        return match[0]
+    name, value = match["name"].replace("-", "_"), match["value"]
+    name = _PLURALS.get(name, name)
+    if value:
+        return f"{name}={value}" if value.replace(".", "", 1).isdigit() else f'{name}="{value}"'
+    return f"{name}=True" if name in _SWITCHES else f"`{name}`"
 
 
 @contextmanager

@@ -39,7 +39,14 @@ def hide_progress() -> Iterator[None]:
 
 @contextmanager
 def watch_progress(watcher: Callable[[str, float], None]) -> Iterator[None]:
-    """Call `watcher(step, share done)` inside this block, from any thread. What it raises stops the work."""
+    """Call `watcher(step, share done)` inside this block, from any thread. What it raises stops the work.
+
+    Examples
+    --------
+    >>> with cellweave.watch_progress(lambda step, done: done or print(step)):
+    ...     result = cellweave.measure("labels.tif")
+    Measuring...
+    """
     token = _watcher.set(watcher)
     try:
         yield

@@ -69,6 +69,8 @@ class Stack:
     """What the user should know about how the image was read."""
     time: int = 0
     """The time point that `read` reads."""
+    is_recorded: bool = False
+    """Whether the voxel size is a stored result's, which stands even if a new run would refuse it."""
 
     def _length(self, axis: str) -> int:
         return self.source.shape[self.axes.index(axis)] if axis in self.axes else 1
@@ -99,7 +101,7 @@ class Stack:
         is_plane = self.shape[0] == 1
         z, y, x = complete_size((z or x if is_plane else z, y, x), self.source.name)
         for axis, size in [("z", z), ("y", y)][is_plane:]:
-            if not _FINEST_RATIO <= size / x <= _COARSEST_RATIO:
+            if not (self.is_recorded or _FINEST_RATIO <= size / x <= _COARSEST_RATIO):
                 raise InputError(
                     f"{self.source.name} has voxels of {z:g} × {y:g} × {x:g} µm (z, y, x). The ratio of "
                     f"{axis} to x is {size / x:.4g}, outside the limits of {_FINEST_RATIO:g} to "

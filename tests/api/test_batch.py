@@ -118,7 +118,7 @@ def test_a_sheet_overrides_the_options_and_isolate_runs_too(tmp_path):
 def test_other_settings_need_overwrite_and_then_reuse_nothing(tmp_path):
     path, out = save(tmp_path / "a.tif"), tmp_path / "out"
     cellweave.batch(path, out=out, **OPTIONS)
-    with pytest.raises(InputError, match="was run with --diameter 10"):
+    with pytest.raises(InputError, match="was run with diameter=10"):
         cellweave.batch(path, out=out, **OPTIONS | {"diameter": 9})
     with FileLock(out / "run.lock"), pytest.raises(InputError, match="Another run"):
         cellweave.batch(path, out=out, **OPTIONS)

@@ -177,7 +177,7 @@ def test_an_export_replaces_only_an_export(cli, saved, out):
     ("to", "options", "words"),
     [
         ("vtk", {}, "obj, glb"),
-        ("obj", {}, "--voxel-size"),
+        ("obj", {}, "voxel_size="),
         ("obj", {"reduce": 80}, "share"),
         ("imagej", {"smooth": 3}, "for meshes"),
         ("ome-zarr", {"image": np.zeros((2, 2, 2))}, "grid"),

@@ -135,7 +135,7 @@ def test_what_cannot_run_is_refused(cli, folder, options, message):
 
 def test_a_model_for_nuclei_is_not_run_on_membranes(phantom):
     model = cellweave.PlaneModel(lambda planes: {}, kinds=["nuclei"])
-    with pytest.raises(cellweave.InputError, match=r"finds only nuclei\. Give it only --nucleus"):
+    with pytest.raises(cellweave.InputError, match=r"finds only nuclei\. Give it only `nucleus`"):
         cellweave.segment(phantom.image, **ARRAY, model=model)
 
 

@@ -16,4 +16,8 @@ def test_help_imports_nothing_heavy():
 
 
 def test_every_public_name_resolves():
-    assert all(getattr(cellweave, name).__name__.endswith(name) for name in cellweave.__all__)
+    assert all(
+        getattr(cellweave, name).__name__.endswith(name)
+        for name in cellweave.__all__
+        if name != "__version__"
+    )

@@ -192,9 +192,11 @@ def test_a_result_finds_its_planes_again_among_others_and_after_a_move(tmp_path,
     assert cellweave.measure("result").table["cell_mean_ch2"].tolist() == [11]
     monkeypatch.chdir(tmp_path)
     moved = (tmp_path / "in").rename("moved")
+    assert cellweave.measure(moved / "result").table["cell_mean_ch2"].tolist() == [11]
+    alone = (moved / "result").rename("result")
     with pytest.raises(InputError, match="has moved"):
-        cellweave.measure(moved / "result")
-    assert Reviewed(moved / "result", moved).image.read(1)[2, 0, 0] == 12
+        cellweave.measure(alone)
+    assert Reviewed(alone, moved).image.read(1)[2, 0, 0] == 12
 
 
 def test_review_refuses_another_image_of_the_same_shape(tmp_path, monkeypatch):

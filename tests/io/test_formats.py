@@ -169,7 +169,7 @@ def test_dask_arrays_are_read_only_where_asked(mosaic):
     assert not computed
     assert np.array_equal(stack.read(1, np.s_[7:9,]), mosaic.image[1, 7:9])
     assert computed == [(1, 1)]
-    with pytest.raises(InputError, match="--axes"):
+    with pytest.raises(InputError, match="axes="):
         open_image(lazy)
 
 

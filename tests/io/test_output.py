@@ -52,7 +52,7 @@ def test_any_added_or_changed_file_stops_overwrite(command):
         (folder / "scene.blend").unlink()
     for path in {path.suffix: path for path in ours if path.name != ".masks.json"}.values():
         path.write_bytes(ours[path] + b"edited")
-        with pytest.raises(InputError, match="even --overwrite keeps"):
+        with pytest.raises(InputError, match="even overwrite=True keeps"):
             run(overwrite=True)
         assert contents("out") == ours | {path: ours[path] + b"edited"}
         path.write_bytes(ours[path])
@@ -70,7 +70,7 @@ def test_a_file_that_only_has_our_name_is_not_ours():
 
 def test_one_command_does_not_replace_the_output_of_another():
     COMMANDS["measure"]()
-    with pytest.raises(InputError, match="even --overwrite keeps"):
+    with pytest.raises(InputError, match="even overwrite=True keeps"):
         COMMANDS["ply"](overwrite=True)
 
 
@@ -139,7 +139,7 @@ def test_the_next_run_clears_up_after_a_kill_and_brings_back_the_earlier_result(
     assert subprocess.run([sys.executable, "-c", KILLED], check=False).returncode == 9
     assert len(list(tmp_path.glob(".out.*.partial"))) == 1
     assert not Path("out").exists()
-    with pytest.raises(InputError, match="add --overwrite"):
+    with pytest.raises(InputError, match="add overwrite=True"):
         COMMANDS["measure"]()
     assert contents("out") == before
     assert not list(tmp_path.glob(".*"))

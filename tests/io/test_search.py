@@ -1,6 +1,7 @@
 """`batch` and `study run` account for every file."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+import zarr
 
 import cellweave
 from cellweave import InputError
@@ -252,3 +254,13 @@ def test_a_rerun_keeps_edited_labels_and_an_edited_table():
     assert Path("out/report.html").exists()
     Path("out/cells.csv").rename("out/mine.csv")
     assert not cellweave.batch("exp", out="out", **ISOLATE).failed
+
+
+def test_a_zipped_store_is_named_like_its_folder_and_kept_apart_from_it(tmp_path):
+    for name in ("a", "b"):
+        zarr.save_array(tmp_path / f"{name}.zarr", np.ones((4, 8, 8), np.uint8))
+        shutil.make_archive(tmp_path / f"{name}.zarr", "zip", tmp_path / f"{name}.zarr")
+    shutil.rmtree(tmp_path / "b.zarr")
+    samples = find_samples([tmp_path], (), {}).samples
+    assert len({sample.name for sample in samples}) == 3
+    assert [sample.name for sample in samples if sample.path.name == "b.zarr.zip"] == ["b"]

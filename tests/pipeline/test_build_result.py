@@ -87,7 +87,7 @@ def test_only_an_earlier_result_is_replaced_and_only_when_asked(mosaic, image, o
     build_result([Segmentation(mosaic.cells, mosaic.nuclei)], command="segment", out=out)
     before = listing(tmp_path)
     for target, overwrite, words in [
-        (out, False, "add --overwrite"),
+        (out, False, "add overwrite=True"),
         (tmp_path, True, "holds image.tif"),
         (image, True, "is a file"),
         (image / "result", False, "not a folder"),
@@ -123,7 +123,7 @@ def test_a_later_format_and_a_changed_image_are_named(mosaic, image, out):
     assert open_input(result.run).channels == ("=A1", "<b>")
     moved = image.rename(image.with_name("moved.tif"))
     write_ome_tiff(image, mosaic.image + 1, "CZYX", mosaic.voxel_size)
-    with pytest.raises(InputError, match="--image"):
+    with pytest.raises(InputError, match="`image`"):
         open_input(result.run)
     assert np.array_equal(open_input(result.run, moved).read(), mosaic.image[0])
     (out / "run.json").write_text(json.dumps({"format": 2}))
@@ -194,7 +194,7 @@ def test_measure_pairs_nuclei_as_segment_does(memory, out, monkeypatch):
 
 
 def test_measure_refuses_before_it_writes(mosaic, image, out):
-    with pytest.raises(InputError, match="--voxel-size"):
+    with pytest.raises(InputError, match="voxel_size="):
         measure(mosaic.cells, out=out)
     with pytest.raises(InputError, match="same grid"):
         measure(mosaic.cells[1:], image, out=out)

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,9 +142,17 @@ def test_a_result_in_zarr_is_corrected_without_being_loaded(connect, tissue, tmp
     api.change("merge", 1, 4).raise_for_status()
     assert "as corrected in review" in api.get("report").text
     now = cellweave.read_result(folder)
-    assert isinstance(now.cells, Lazy)
+    assert isinstance(now.cells, dask.array.Array)
     assert np.asarray(now.nuclei[7, 10, 10::20]).tolist() == [1, 2, 3, 13]
     assert cellweave.measure(folder).table["voxels"].tolist() == now.table["voxels"].tolist()
+
+
+def test_a_nucleus_that_a_split_cuts_counts_for_one_half_as_in_segment(connect, result):
+    api = connect(result)
+    api.change("split", 2, points=[[7, 10, 27], [7, 10, 33]]).raise_for_status()
+    halves = cellweave.read_result(result).table.query("review == 'split'")
+    assert (halves["nucleus_share"] > 0).all()
+    assert sorted(halves["no_nucleus"]) == [False, True]
 
 
 def test_the_audit_is_in_the_report(connect, result):
@@ -195,7 +204,7 @@ def test_a_log_that_cannot_be_trusted_is_refused_and_never_replaced(connect, res
     with serving(result) as address:
         connect(address).change("delete", 5)
     with pytest.raises(
-        cellweave.InputError, match=r"edits\.jsonl, which even --overwrite keeps.*rename or delete"
+        cellweave.InputError, match=r"edits\.jsonl, which even overwrite=True keeps.*rename or delete"
     ):
         cellweave.measure(tissue.cells, voxel_size=(1, 1, 1), out=result, overwrite=True)
     header, entry = (result / "edits.jsonl").read_text().splitlines()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cellweave
-from cellweave.io.tile_cache import Bricks
+from cellweave.io.tile_cache import TileCache
 
 
 def arrays(response):
@@ -29,7 +29,7 @@ def test_only_its_own_page_with_the_token_is_served(connect, result):
     for path in ("static/%2e%2e/server.py", "static/..%2fserver.py", "run.json", "docs", "openapi.json"):
         assert api.get(url.copy_with(raw_path=(top + path).encode())).status_code == 404
     assert "default-src 'self'" in api.get(url.copy_with(path=top)).headers["Content-Security-Policy"]
-    with pytest.raises(cellweave.InputError, match="--port"):
+    with pytest.raises(cellweave.InputError, match="`port`"):
         connect(result, port=url.port)
 
 
@@ -77,12 +77,12 @@ def test_slices_lists_and_meshes_show_the_corrected_cells(connect, result, tissu
     assert np.allclose(around["vertices"][: around["sizes"][0, 1]].mean(axis=0), centre[::-1], atol=1)
 
 
-def test_bricks_give_what_the_image_holds_within_their_budget():
+def test_tiles_give_what_the_image_holds_within_their_budget():
     volume, rng = np.arange(9 * 1100 * 1030, dtype=np.uint32).reshape(9, 1100, 1030), np.random.default_rng(0)
-    bricks, stack = Bricks(2**25), cellweave.open_image(volume)
+    tiles, stack = TileCache(2**25), cellweave.open_image(volume)
     for _ in range(12):
         region = tuple(slice(rng.integers(side), None, rng.integers(1, 6)) for side in volume.shape)
-        assert (bricks.read(stack, 0, region) == volume[region]).all()
+        assert (tiles.read(stack, 0, region) == volume[region]).all()
 
 
 def test_a_studys_outlines_and_verdicts_are_checked_and_not_overwritten(connect, study):

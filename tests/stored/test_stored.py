@@ -91,11 +91,13 @@ def test_planes_of_a_newer_format_are_refused():
         cellweave.compose("planes/xy")
 
 
-def test_a_table_that_a_spreadsheet_saved_again_is_refused_with_a_cure_that_works():
-    pd.read_csv("result/cells.csv").round(1).to_csv("result/cells.csv", index=False)
-    with pytest.raises(InputError, match=r"cells\.csv is missing, damaged or was edited.*cellweave measure"):
-        cellweave.export("result", "obj")
-    assert len(cellweave.measure("result/cells.ome.tif").table) == 29
+def test_a_table_that_a_spreadsheet_saved_again_is_measured_anew():
+    before = cellweave.read_result("result").table
+    pd.read_csv("result/cells.csv").round(0).assign(voxels=1).to_csv("result/cells.csv", index=False)
+    after, kept = cellweave.read_result("result").table, ["label", "voxels", "surface_um2", "review"]
+    pd.testing.assert_frame_equal(after[kept], before[kept])
+    assert after["confidence"].isna().all()
+    assert cellweave.export("result", "obj")
 
 
 def test_a_lost_chunk_is_noticed_but_the_files_that_a_file_manager_adds_are_not():

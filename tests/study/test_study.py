@@ -192,7 +192,7 @@ def test_peoples_work_counts_only_for_what_they_saw_and_is_never_lost(study, tmp
 
 def test_a_study_is_not_changed_by_accident(study, tmp_path):
     stacks = tmp_path / "stacks"
-    with pytest.raises(InputError, match="was run with --min-size 500"):
+    with pytest.raises(InputError, match="was run with min_size=500"):
         run(stacks, out=study.folder, min_size=50)
     with pytest.raises(InputError, match="no longer listed"):
         run(stacks / "a", out=study.folder)

@@ -10,27 +10,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cellweave.api.isolate import choose_channels, isolate
 from cellweave.api.segment import segment
-from cellweave.errors import InputError, reading
+from cellweave.errors import InputError
 from cellweave.io.naming.file_sets import readable
 from cellweave.io.samples.listing import find_samples
 from cellweave.io.samples.sample import Listing, Sample
-from cellweave.io.samples.skipped_and_failed import cure_alone, skipped_table, write_accounts
+from cellweave.io.samples.skipped_and_failed import skipped_table, write_accounts
 from cellweave.io.store.batches import BatchFolder, read_options
-from cellweave.io.store.checksums import joint_fingerprint
 from cellweave.io.store.output import check_folder, own_file
 from cellweave.io.store.ownership import reason_to_keep
 from cellweave.io.store.results import Folder, read_run, result_tables
-from cellweave.io.store.scratch import locked, stamp
+from cellweave.io.store.scratch import locked
 from cellweave.io.store.tables import write_table, write_tables
 from cellweave.models.layout import ROLES
-from cellweave.models.model import Model
 from cellweave.parallel.memory import BASE, labels_need, most_need, parse_memory
-from cellweave.parallel.pool import Failure, Pool, run_each
+from cellweave.parallel.pool import Failure, Pool
+from cellweave.parallel.resume import changed_setting, run_samples, spelled, still_to_do, with_note
 from cellweave.pipeline.channels import resolve_roles
 from cellweave.progress import hide_progress, say, step
 from cellweave.report.batch import MEASURES, outliers_first, write_summary
@@ -89,6 +87,12 @@ def batch(
     **options
         `command` ("segment" or "isolate"), that command's options, and `workers`, `memory` and `scheduler`
         for the batch as a whole.
+
+    Examples
+    --------
+    >>> done = cellweave.batch("stacks", out="isolated", command="isolate", channel="actin")
+    >>> len(done.images), done.failed
+    (2, {})
     """
     options = (read_options(Path(config)) if config else {}) | {
         k: v for k, v in options.items() if v is not None
@@ -106,7 +110,7 @@ def batch(
     listing = find_samples(sources, _STAINS[command], options)
     samples = listing.samples
     folder = BatchFolder(Path(out).resolve())
-    settings = json.loads(json.dumps({"command": command, **options}, default=_spelled))
+    settings = json.loads(json.dumps({"command": command, **options}, default=spelled))
     say(f"{counted(len(samples), 'images')}. The first:")
     need = BASE + _largest_need(command, samples)
     if folder.settings() is None:
@@ -121,18 +125,16 @@ def batch(
         folder.begin(settings)
         if pool.remote and memory is None:
             share = pool.task_memory() or share
-        with step("Checking what is done"):
-            waiting = [sample for sample in samples if not _is_done(folder, command, sample)]
-        if len(waiting) < len(samples):
-            say(f"{len(samples) - len(waiting):,} of {len(samples):,} done already.")
-        errors = {}
-        with step(f"Running {command} on {counted(len(waiting), 'images')}") as advance:
-            outcomes = run_each(partial(_run, folder, command, share), waiting, pool)
-            for done, (sample, outcome) in enumerate(outcomes, 1):
-                if isinstance(outcome, Failure):
-                    errors[sample.name] = cure_alone(_with_note(outcome.message, sample), Path(out), listing)
-                    say(f"{sample.name} failed: {errors[sample.name]}")
-                advance(done / len(waiting))
+        waiting = still_to_do(
+            samples, {sample.name: folder.stamp(sample.name) for sample in samples}, command
+        )
+        title, errors = f"Running {command} on {counted(len(waiting), 'images')}", {}
+        work = partial(_run, folder, command, share)
+        for sample, stamp, outcome in run_samples(title, work, waiting, command, pool, Path(out), listing):
+            if isinstance(outcome, Failure):
+                errors[sample.name] = outcome.message
+            else:
+                folder.mark(sample.name, stamp)
         with step("Joining the tables"):
             write_accounts(folder.path, listing, errors, _STAINS[command])
             return Batch(Path(out), _summarise(folder, listing, errors, settings), skipped_table(listing))
@@ -143,7 +145,7 @@ def _check_options(command: str, options: Mapping[str, Any]) -> None:
         raise InputError(f"A batch cannot run {command!r}. Use --command segment or --command isolate.")
     known = {**inspect.signature(_COMMANDS[command]).parameters}
     known |= {name: inspect.signature(segment).parameters[name] for name in _RESOURCES}
-    for name in ("image", "out", "overwrite", "nuclei"):  # these differ from image to image
+    for name in ("image", "out", "overwrite", "nuclei", "channel_names"):  # these differ from image to image
         known.pop(name, None)
     for name, value in options.items():
         if name not in known:
@@ -161,20 +163,11 @@ def _check_settings(folder: BatchFolder, settings: Mapping[str, Any], overwrite:
     before = folder.settings()
     if overwrite or before is None or not any(folder.path.glob("results/*/run.json")):
         return
-    for name in {**before, **settings}:
-        if before.get(name) != settings.get(name):
-            option = f"--{name.replace('_', '-')}"
-            was = f"was run with {option} {before[name]}" if name in before else f"had no {option}"
-            raise InputError(
-                f"The batch in {folder.path} {was}. Give the same options as before, choose another --out, "
-                "or add --overwrite to replace its results."
-            )
-
-
-def _spelled(value: Any) -> object:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return stamp(value.data) if isinstance(value, Model) else str(value)
+    if change := changed_setting(before, settings):
+        raise InputError(
+            f"The batch in {folder.path} {change}. Give the same options as before, choose another --out, "
+            "or add --overwrite to replace its results."
+        )
 
 
 def _largest_need(command: str, samples: list[Sample]) -> float:
@@ -191,7 +184,7 @@ def _largest_need(command: str, samples: list[Sample]) -> float:
                 choose_channels(stack, given("channel"), given("nucleus"))
                 needs.append(labels_need(stack))
         except InputError as error:
-            errors.append(_with_note(str(error), sample))
+            errors.append(with_note(error.message, sample))
             continue
         if len(needs) == 1:
             say(stack.describe())
@@ -200,39 +193,16 @@ def _largest_need(command: str, samples: list[Sample]) -> float:
     return max(needs)
 
 
-def _with_note(message: str, sample: Sample) -> str:
-    """Numbered 2D images are taken for a stack, and then lack a z size. Giving one would be no cure."""
-    return f"{message} {sample.parts.note}".strip() if sample.parts else message
-
-
-def _stamp(command: str, sample: Sample) -> str:
-    """Sum up what an image's result depends on: the options, and the bytes of it and of any model."""
-    models = [(value,) for value in sample.options.values() if isinstance(value, Path)]
-    with reading(sample.path):
-        marks = [joint_fingerprint(files) for files in (sample.files(), *models) if files[0].exists()]
-    return stamp(
-        command, json.dumps(sample.options, sort_keys=True, default=_spelled), marks, sample.layout()
-    )
-
-
-def _is_done(folder: BatchFolder, command: str, sample: Sample) -> bool:
-    try:
-        return (noted := folder.stamp(sample.name)) is not None and noted == _stamp(command, sample)
-    except InputError:
-        return False  # its worker will say what is wrong with the file
-
-
 def _run(folder: BatchFolder, command: str, memory: int, sample: Sample) -> None:
     if folder.settings() is None:
         raise InputError(f"A worker cannot see {folder.path}. Put --out on a file system that all share.")
-    made_from, limits = _stamp(command, sample), {"memory": memory} if command == "segment" else {}
+    limits = {"memory": memory} if command == "segment" else {}
     result = folder.result(sample.name)
     if result.is_dir() and (kept := reason_to_keep(result, "run.json")):
         raise InputError(f"It needs doing again, but {result} holds {kept}. Rename or delete that folder.")
     folder.mark(sample.name, "")
     with hide_progress():
         _COMMANDS[command](sample.image(), out=result, overwrite=True, **sample.options, **limits)
-    folder.mark(sample.name, made_from)
 
 
 def _summarise(
@@ -266,7 +236,7 @@ def _summarise(
                     "seconds": sum(run["seconds"].values()),
                 }
         except InputError as error:
-            errors[sample.name] = readable(str(error))
+            errors[sample.name] = readable(error.message)
         rows.append(row | {"error": errors.get(sample.name, "")})
     images = outliers_first(pd.DataFrame(rows, columns=_COLUMNS).astype({"objects": "Int64"}))
     with own_file(folder.path / "cells.csv") as path:

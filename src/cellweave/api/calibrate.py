@@ -66,6 +66,12 @@ def calibrate(
     models : list of "builtin" or paths, optional
     noise : floats, optional
         The sds of the noise, as shares of each channel's maximum: 1/60, 2/60 and 3/60 by default.
+
+    Examples
+    --------
+    >>> model = cellweave.calibrate("embryo.ome.tif", nucleus="DAPI", membrane="Ecad", noise=0.6)
+    >>> cellweave.score("result", score_model=model).published["score"] > 0
+    True
     """
     levels = parse_numbers(noise, "--noise", 0.001, 1, "0.02,0.05,0.1") or NOISE
     stacks = [

@@ -57,7 +57,7 @@ def compare(
     methods: Iterable[str] | None = None,
     variants: Iterable[str | Mapping[str, Any]] | None = None,
     noise: Numbers = None,
-    reference: ImageLike = None,
+    reference: ImageLike | None = None,
     nucleus: Channels = None,
     membrane: Channels = None,
     cytoplasm: Channels = None,
@@ -86,9 +86,15 @@ def compare(
     reference : path or array, optional
         True labels. They add each candidate's accuracy, and do not change the ranking.
     nucleus, membrane, cytoplasm : channel or channels, optional
-        The channels by which all candidates are judged, and which runs use unless a variant says otherwise.
+        The channels by which all candidates are scored, and which runs use unless a variant says otherwise.
     voxel_size, axes, scene, time, score_model : optional
         As in `score`.
+
+    Examples
+    --------
+    >>> candidates = {"cells": "labels.tif", "too small": "nuclei.tif"}
+    >>> cellweave.compare("embryo.ome.tif", candidates, membrane="Ecad").ranking["candidate"].tolist()
+    ['cells', 'too small']
     """
     stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
     files = from_files(stack, labels)
@@ -112,13 +118,13 @@ def compare(
         channels, true = read_scene(stack, used).channels, [read_labels(t.at(stack.time)) for t in truth]
         evaluator = evaluator_for(stack, roles) if any(len(v) == 2 for v in found.values()) else None
 
-        def judge(name: str, volumes: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        def score_row(name: str, volumes: Mapping[str, np.ndarray]) -> dict[str, Any]:
             objects = (
                 volumes.get("nuclei", _objects(volumes)) if list(used) == ["nucleus"] else _objects(volumes)
             )
-            judged = quality(channels, objects, stack.spacing)
-            row = {"candidate": name, "quality": judged.score, **count_objects(objects, stack.spacing)}
-            row |= {f"lost_{fault.replace(' ', '_')}": amount for fault, amount in judged.lost.items()}
+            estimate = quality(channels, objects, stack.spacing)
+            row = {"candidate": name, "quality": estimate.score, **count_objects(objects, stack.spacing)}
+            row |= {f"lost_{fault.replace(' ', '_')}": amount for fault, amount in estimate.lost.items()}
             if evaluator and len(volumes) == 2:
                 row["published"] = published.score(evaluator.metrics(*volumes.values())).score
             for measured in (accuracy(labels, objects) for labels in true):
@@ -126,7 +132,7 @@ def compare(
             return row
 
         with step("Scoring"):
-            rows = {name: judge(name, volumes) for name, volumes in found.items()}
+            rows = {name: score_row(name, volumes) for name, volumes in found.items()}
         noisy = []
         for name, level in product(
             [name for name in candidates if candidates[name].options], levels and [0, *levels]
@@ -138,7 +144,11 @@ def compare(
             )
             kept = accuracy(_objects(found[name]), _objects(volumes)).ap50
             noisy.append(
-                {"noise": level, **(judge(name, volumes) if level else rows[name]), "ap50_with_clean": kept}
+                {
+                    "noise": level,
+                    **(score_row(name, volumes) if level else rows[name]),
+                    "ap50_with_clean": kept,
+                }
             )
     ranking = pd.DataFrame(rows.values()).sort_values(
         "quality", ascending=False, kind="stable", ignore_index=True
@@ -170,7 +180,7 @@ def _objects(volumes: Mapping[str, np.ndarray]) -> np.ndarray:
 
 
 def _joint_roles(runs: list[Candidate]) -> dict[str, list[int]]:
-    """Every channel that any run uses, so that no run is judged by its own choice alone."""
+    """Every channel that any run uses, so that no run is scored by its own choice alone."""
     joint = {role: sorted({n for run in runs for n in run.options.get(role, [])}) for role in ROLES}
     return {role: numbers for role, numbers in joint.items() if numbers}
 

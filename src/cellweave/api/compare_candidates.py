@@ -52,7 +52,7 @@ def from_files(image: Stack, labels: Sequence[ImageLike] | Mapping[str, ImageLik
     """Open label volumes and result folders. Those of a list are named by their paths."""
     if isinstance(labels, Mapping):
         return [Candidate(str(name), open_label_volumes(image, source)) for name, source in labels.items()]
-    sources = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
+    sources: Any = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
     return [
         Candidate(
             str(source) if isinstance(source, str | Path) else f"labels {number}",

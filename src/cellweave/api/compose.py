@@ -27,24 +27,24 @@ from cellweave.result import Result
 
 
 def compose(
-    xy: ImageLike = None,
-    xz: ImageLike = None,
-    yz: ImageLike = None,
+    xy: ImageLike | None = None,
+    xz: ImageLike | None = None,
+    yz: ImageLike | None = None,
     *,
     out: Folder | None = None,
     method: str = "consensus",
     voxel_size: VoxelSizeLike = None,
     boundaries: bool = False,
-    nuclei: ImageLike = None,
-    nuclei_xz: ImageLike = None,
-    nuclei_yz: ImageLike = None,
+    nuclei: ImageLike | None = None,
+    nuclei_xz: ImageLike | None = None,
+    nuclei_yz: ImageLike | None = None,
     masks: Folder | None = None,
     drop: str | Iterable[str] | None = None,
     jaccard: Numbers = None,
     min_slices: int | None = None,
     choose_by: str | None = None,
     score_model: ScoreModelLike | None = None,
-    image: ImageLike = None,
+    image: ImageLike | None = None,
     nucleus: Channels = None,
     membrane: Channels = None,
     cytoplasm: Channels = None,
@@ -92,6 +92,11 @@ def compose(
         As in `segment`.
     overwrite : bool
         Replace an earlier result in `out`.
+
+    Examples
+    --------
+    >>> cellweave.compose("xy.tif", "xz.tif", "yz.tif")
+    <Result: ... cells, ... voxels, not saved>
     """
     given = {"cells": (xy, xz, yz), "nuclei": (nuclei, nuclei_xz, nuclei_yz)}
     inputs = open_compose_inputs(given, masks, image, (nucleus, membrane, cytoplasm), voxel_size, axes, scene)

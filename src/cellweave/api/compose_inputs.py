@@ -37,9 +37,9 @@ class Inputs:
 
 
 def open_compose_inputs(
-    given: Mapping[str, Sequence[ImageLike]],
+    given: Mapping[str, Sequence[ImageLike | None]],
     kept: Folder | None,
-    image: ImageLike,
+    image: ImageLike | None,
     channels: Sequence[Channels],
     voxel_size: VoxelSizeLike,
     axes: str | None,

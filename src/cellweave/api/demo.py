@@ -30,6 +30,10 @@ def demo(out: Folder = "cellweave-demo", *, overwrite: bool = False) -> tuple[Re
 
     `out` gets the result, the image and the true labels. Returns the result, and its accuracy for "cells"
     and "nuclei".
+
+    Examples
+    --------
+    >>> result, accuracy = cellweave.demo("demo")  # doctest: +SKIP
     """
     check_output(out, overwrite=overwrite)
     with step("Simulating a tissue"):

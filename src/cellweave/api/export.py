@@ -40,7 +40,7 @@ def export(
     to: str,
     *,
     out: Folder | None = None,
-    image: ImageLike = None,
+    image: ImageLike | None = None,
     voxel_size: VoxelSizeLike = None,
     smooth: int = 0,
     reduce: float = 0.0,
@@ -65,6 +65,11 @@ def export(
         For meshes: the share of the triangles to remove.
     memory : str or int, optional
         As in `segment`. Labels in OME-Zarr, and others that do not fit, are read a part at a time.
+
+    Examples
+    --------
+    >>> [path.name for path in cellweave.export("result", "geojson")]
+    ['cells.geojson', 'nuclei.geojson']
     """
     to = to.lower()
     _check_options(to, smooth, reduce, image)
@@ -105,7 +110,7 @@ def export(
     return [folder / name for name in names]
 
 
-def _check_options(to: str, smooth: int, reduce: float, image: ImageLike) -> None:
+def _check_options(to: str, smooth: int, reduce: float, image: ImageLike | None) -> None:
     if to not in FORMATS:
         raise InputError(f"--to {to} is not a known format. Use one of: {', '.join(FORMATS)}.")
     if smooth < 0 or not 0 <= reduce < 1:

@@ -12,6 +12,11 @@ def info(
     """Return an image's axes, shape, channels, voxel size and scenes, without reading its pixels.
 
     Of a file with several images, the first is described unless `scene` picks another.
+
+    Examples
+    --------
+    >>> cellweave.info("embryo.ome.tif")["channels"]
+    ['DAPI', 'Ecad']
     """
     stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene or 0)
     source = stack.source

@@ -63,6 +63,11 @@ def isolate(
         `cells` is 1 in the cell, and all 0 if none was found. So is `nuclei` in its nucleus, given `nucleus`.
         ``run["details"][0]`` has the threshold, the count after each step, the step that emptied the mask,
         and the reasons for doubt.
+
+    Examples
+    --------
+    >>> cellweave.isolate("stacks/gel/cell01.tif", channel="actin").summary()
+    '1 cell'
     """
     steps, search = parse_recipe(recipe), Search.parse(thresholds, min_size)
     stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)

@@ -11,6 +11,11 @@ def list_models() -> list[dict[str, Any]]:
 
     Each has a `name`, its library's `version` (None if that is not installed), what it `finds`, its
     `code_licence` and `weights_licence`, and how to `install` it.
+
+    Examples
+    --------
+    >>> cellweave.list_models()[0]["name"]
+    'builtin'
     """
     fields = ("version", "finds", "code_licence", "weights_licence", "install")
     ours = Entry("", "cellweave", "cells, nuclei", "MIT", "MIT")

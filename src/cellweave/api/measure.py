@@ -1,5 +1,7 @@
 """Measuring labels that were made anywhere."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +34,13 @@ from cellweave.result import Result
 
 def measure(
     labels: ImageLike,
-    image: ImageLike = None,
+    image: ImageLike | None = None,
     *,
-    nuclei: ImageLike = None,
+    nuclei: ImageLike | None = None,
     voxel_size: VoxelSizeLike = None,
     axes: str | None = None,
     scene: Scene = None,
+    channel_names: Sequence[str] | None = None,
     out: Folder | None = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -51,7 +54,7 @@ def measure(
         ZYX or TZYX labels, whose ids are kept. Or a result folder, which brings its nuclei, its image,
         its confidences and the corrections that were made in review.
     image : path or array, optional
-        Gives the intensities. `axes` and `scene` say how to read it.
+        Gives the intensities. `axes`, `scene` and `channel_names` say how to read it.
     nuclei : path or array, optional
         Labels or a mask. As in `segment`, a nucleus goes to the cell that holds most of it, and one in
         no cell becomes a cell flagged `stray_nucleus`.
@@ -61,9 +64,14 @@ def measure(
         Save a result folder here.
     memory, scheduler : optional
         As in `segment`. Labels that do not fit are measured in tiles.
+
+    Examples
+    --------
+    >>> "cell_mean_Ecad" in cellweave.measure("labels.tif", "embryo.ome.tif").table
+    True
     """
     inputs = [labels, image, nuclei]
-    stack = None if image is None else open_image(image, axes=axes, scene=scene)
+    stack = None if image is None else open_image(image, axes=axes, scene=scene, channel_names=channel_names)
     given, earlier, reviewed, roles = {"cells": labels}, None, [], {}
     if is_result(labels):
         given, earlier = dict(result_labels(Path(labels))), result_tables(Path(labels))[0]
@@ -77,6 +85,7 @@ def measure(
     objects = next(iter(volumes.values()))
     for known in (stack.voxel_size if stack else None, voxel_size):
         objects = open_image(objects, voxel_size=known)
+    objects = replace(objects, is_recorded=objects.is_recorded and image is None and voxel_size is None)
     for opened in filter(None, [*volumes.values(), stack]):
         say(opened.describe())
         check_grid(opened, objects)

@@ -37,6 +37,11 @@ def planes(
     -------
     dict
         What ``planes.json`` in `out` holds: the channels, the pixel size, and each view's shape.
+
+    Examples
+    --------
+    >>> list(cellweave.planes("embryo.ome.tif", nucleus="DAPI", out="planes")["views"])
+    ['xy', 'xz', 'yz']
     """
     stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
     say(stack.describe())

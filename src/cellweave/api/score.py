@@ -1,5 +1,6 @@
 """`cellweave.score`: how good some labels are."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -28,24 +29,43 @@ from cellweave.quality.reference import accuracy, accuracy_of
 from cellweave.stack import Region, Stack
 
 
+class Scores(dict[str, Any]):
+    """What `score` found. Each entry is both a key and an attribute."""
+
+    quality: float
+    lost: dict[str, float]
+    channels: dict[str, list[str]]
+    objects: int
+    median_volume_um3: float | None
+    published: dict[str, Any] | None
+    reference: dict[str, Any] | None
+    notes: list[str]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
 def score(
     image: ImageLike,
-    cells: ImageLike = None,
-    nuclei: ImageLike = None,
+    cells: ImageLike | None = None,
+    nuclei: ImageLike | None = None,
     *,
-    reference: ImageLike = None,
+    reference: ImageLike | None = None,
     nucleus: Channels = None,
     membrane: Channels = None,
     cytoplasm: Channels = None,
     voxel_size: VoxelSizeLike = None,
     axes: str | None = None,
     scene: Scene = None,
+    channel_names: Sequence[str] | None = None,
     time: int | None = None,
     score_model: ScoreModelLike = "tissue",
     foreground_areas: Numbers = None,
     workers: int | None = None,
     memory: Memory = None,
-) -> dict[str, Any]:
+) -> Scores:
     """Score labels from any tool by their image and, if there is one, against a reference.
 
     Parameters
@@ -58,7 +78,7 @@ def score(
         True labels of the cells or, without cells, of the nuclei.
     nucleus, membrane, cytoplasm : channel or channels, optional
         As in `segment`. By default a result folder's own, or else those that explain the labels best.
-    voxel_size, axes, scene : optional
+    voxel_size, axes, scene, channel_names : optional
         As in `open_image`. A voxel size that the image lacks is taken from the labels.
     time : int, optional
         Which time point of a series.
@@ -71,14 +91,20 @@ def score(
 
     Returns
     -------
-    dict
+    Scores
         What ``cellweave score --json`` prints. What is not defined is None, with the reason beside it.
+
+    Examples
+    --------
+    >>> scores = cellweave.score("embryo.ome.tif", "labels.tif", membrane="Ecad", reference="truth.tif")
+    >>> 0 < scores.quality < 1, scores["reference"]["ap50"]
+    (True, 1.0)
     """
     if is_result(image) and cells is None:
-        cells, image = image, open_input(read_run(Path(image)), folder=Path(image))
-        if image is None:
-            raise InputError(f"{cells} records no image. Give the image, and --cells {cells}.")
-    stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
+        if not (recorded := open_input(read_run(Path(image)), folder=Path(image))):
+            raise InputError(f"{image} records no image. Give the image, and --cells {image}.")
+        cells, image = image, recorded
+    stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene, channel_names=channel_names)
     volumes = open_label_volumes(stack, cells, nuclei)
     truth = (
         {} if reference is None else {"reference": next(iter(open_label_volumes(stack, reference).values()))}
@@ -126,15 +152,15 @@ def score(
             notes.append(
                 "The image was scored in blocks. The published score needs it whole: raise --memory."
             )
-    return {
-        "quality": estimate.score,
-        "lost": estimate.lost,
-        "channels": role_names(stack, used),
+    return Scores(
+        quality=estimate.score,
+        lost=estimate.lost,
+        channels=role_names(stack, used),
         **objects,
-        "published": published,
-        "reference": compared and asdict(compared),
-        "notes": notes,
-    }
+        published=published,
+        reference=compared and asdict(compared),
+        notes=notes,
+    )
 
 
 def _guess_roles(stack: Stack, labels: np.ndarray, region: Region = ()) -> dict[str, list[int]]:

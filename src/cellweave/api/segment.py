@@ -129,6 +129,12 @@ def segment(
         Work in blocks of this many voxels, whatever the need.
     overwrite : bool
         Replace an earlier result in `out`.
+
+    Examples
+    --------
+    >>> result = cellweave.segment("embryo.ome.tif", nucleus="DAPI", membrane="Ecad")
+    >>> result.cells.shape == cellweave.open_image("embryo.ome.tif").shape
+    True
     """
     stack, roles = open_inputs(image, (nucleus, membrane, cytoplasm), voxel_size, axes, scene, channel_names)
     seeds = None if nuclei is None else open_nuclei(nuclei, stack)

@@ -28,8 +28,8 @@ _MOST_STEPS = 100_000
 def train(
     image: ImageLike | list[ImageLike],
     *,
-    cells: ImageLike | list[ImageLike] = None,
-    nuclei: ImageLike | list[ImageLike] = None,
+    cells: ImageLike | list[ImageLike] | None = None,
+    nuclei: ImageLike | list[ImageLike] | None = None,
     out: str | os.PathLike[str] | None = None,
     nucleus: Channels = None,
     membrane: Channels = None,
@@ -52,6 +52,11 @@ def train(
         The .onnx file to save the model in.
     nucleus, membrane, cytoplasm, voxel_size, axes, model : optional
         As in `segment`.
+
+    Examples
+    --------
+    >>> model = cellweave.train("embryo.ome.tif", nuclei="nuclei.tif", nucleus="DAPI", steps=200)
+    >>> result = cellweave.segment("second.ome.tif", nucleus="DAPI", model=model)
     """
     images = _listed(image)
     truths = {
@@ -70,7 +75,7 @@ def train(
         say(stack.describe())
         roles = resolve_roles(stack, nucleus, membrane, cytoplasm)
         for kind, labels in truths.items():
-            lessons += _lessons(stack, roles, kind, open_labels(labels[number]))
+            lessons += _lessons(stack, roles, kind, open_labels(labels[number], image=stack))
     with step("Training") as advance:
         trained: Model = tuning.tune(start, lessons, steps, advance)
     if out is not None:

@@ -66,15 +66,15 @@ def match(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.column_stack([first, second])[(first > 0) & (second > 0) & (shared > union / 2)]
 
 
-def choose(views: Sequence[Arrays], matches: Iterable[tuple[int, int, np.ndarray]]) -> Choice:
-    """Decide which block's view of each object counts, given `match` for blocks that share a face."""
+def choose(sightings: Sequence[Arrays], matches: Iterable[tuple[int, int, np.ndarray]]) -> Choice:
+    """Decide which block's version of each object counts, given `match` for blocks that share a face."""
     size, margin, centred = (
-        np.concatenate([view[key] for view in views]) for key in ("size", "margin", "centred")
+        np.concatenate([seen[key] for seen in sightings]) for key in ("size", "margin", "centred")
     )
-    starts = np.cumsum([0, *(len(view["size"]) for view in views)])
+    starts = np.cumsum([0, *(len(seen["size"]) for seen in sightings)])
     group = _connect(starts, matches)
     best = _best_of_each(group, margin)
-    # What only one block saw, and mostly outside its core, another block saw better and did not find.
+    # Drop an object that only one block found, in its halo: the neighbour had more context there.
     kept = best[(np.bincount(group) > 1) | centred[best]]
     kept = kept[np.argsort(margin[kept], kind="stable")]
     number = np.zeros(len(best), np.int64)

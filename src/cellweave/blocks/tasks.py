@@ -43,10 +43,10 @@ def find_in_blocks(
             pool.map(partial(store.do, name, task), [(block, more(block)) for block in waiting], advance)
             return [load_arrays(store.record(name, block)) for block in every]
 
-    views = run(f"{title} {counted(len(blocks), 'blocks')}", "found", _find, lambda _: find)
+    sightings = run(f"{title} {counted(len(blocks), 'blocks')}", "found", _find, lambda _: find)
     pairs = run("Matching blocks", "matched", _match, lambda _: None)
     choice = stitching.choose(
-        views, ((a, b, pairs[a][str(axis)]) for a in every for axis, b in blocks.following(a).items())
+        sightings, ((a, b, pairs[a][str(axis)]) for a in every for axis, b in blocks.following(a).items())
     )
 
     def painters(block: int) -> dict[int, tuple[np.ndarray, np.ndarray]]:
@@ -54,7 +54,7 @@ def find_in_blocks(
         return {other: (choice.in_core[other], choice.in_halo[other]) for other in near}
 
     joined = stitching.join_pieces(blocks, run("Stitching", "pieces", _paint, painters), choice)
-    return _stitched(store, joined, views)
+    return _stitched(store, joined, sightings)
 
 
 @dataclass(frozen=True)
@@ -95,14 +95,14 @@ class _Store:
 def _find(store: _Store, block: int, find: FindInRegion) -> dict[str, Any]:
     found = find(store.blocks.region(block, store.blocks.halo))
     labels, nuclei, *_ = *found.volumes.values(), None
-    codes, view = stitching.encode(np.asarray(labels), nuclei, store.blocks, block)
+    codes, sighting = stitching.encode(np.asarray(labels), nuclei, store.blocks, block)
     save_volume(store.volume("found", block), codes)
     notes = {"kinds": list(found.volumes), "columns": list(found.columns), "removed": found.removed}
     columns = {
-        f"column {name}": np.append(np.zeros(1, values.dtype), values)[: len(view["size"])]
+        f"column {name}": np.append(np.zeros(1, values.dtype), values)[: len(sighting["size"])]
         for name, values in found.columns.items()
     }
-    return {**view, **columns, "notes": json.dumps(notes)}
+    return {**sighting, **columns, "notes": json.dumps(notes)}
 
 
 def _match(store: _Store, block: int, _: None) -> dict[str, np.ndarray]:
@@ -135,11 +135,13 @@ def _paint(
     return facts
 
 
-def _stitched(store: _Store, joined: stitching.Joined, views: list[dict[str, np.ndarray]]) -> Segmentation:
-    notes = [json.loads(view["notes"].item()) for view in views]
+def _stitched(
+    store: _Store, joined: stitching.Joined, sightings: list[dict[str, np.ndarray]]
+) -> Segmentation:
+    notes = [json.loads(sighting["notes"].item()) for sighting in sightings]
     kinds = notes[0]["kinds"]
     columns = {
-        name: np.concatenate([view[f"column {name}"] for view in views])[joined.source]
+        name: np.concatenate([sighting[f"column {name}"] for sighting in sightings])[joined.source]
         for name in notes[0]["columns"]
     }
     if "no_nucleus" in columns:  # a block may have seen only the other end of a long cell

@@ -122,7 +122,7 @@ def as_command(function: Callable[..., None], package: str = "cellweave") -> Cal
             with show_progress():
                 function(**options)
         except InputError as error:
-            typer.echo(f"Error: {error}", err=True)
+            typer.echo(f"Error: {error.message}", err=True)
             raise typer.Exit(2) from None
         except OSError as error:
             if error.filename is None:

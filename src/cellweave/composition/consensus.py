@@ -37,7 +37,7 @@ def consensus(masks: Sequence[np.ndarray | None], advance: Advance = lambda done
     labels, candidates = _settle(views, advance)
     outvoted = candidates - np.count_nonzero(np.unique(split_pieces(labels)))
     size, confidence = sizes(labels), support(labels, views)
-    # When the views agree on little, the best of it is still wanted.
+    # The threshold falls with the typical support, so that poor masks still give their best cells.
     doubtful = confidence < min(_LEAST_SUPPORT, 0.65 * _typical(confidence, size))
     cells = _tidy(labels, size, confidence, doubtful, "too little support from the views")
     return replace(cells, removed={"outvoted by the other views": int(outvoted), **cells.removed})

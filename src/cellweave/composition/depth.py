@@ -39,7 +39,7 @@ def summed_depth(views: list[View], proportions: np.ndarray) -> np.ndarray:
     """Return the views' in-plane distances to the region's outline, summed and smoothed."""
     steps = np.round(proportions * _STEP).astype(int).tolist()
     distances = in_threads(lambda view: _distances(view, steps), views)
-    # The root keeps one view's wide region from drowning the outline that another view draws.
+    # Square roots are summed, so that one view's large region cannot hide another view's outline.
     root = np.round((np.arange(256) / 255) ** 0.75 * 21000).astype(np.uint16)
     total = np.zeros(views[0].shape, np.uint16)
 

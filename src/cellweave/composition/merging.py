@@ -34,11 +34,11 @@ def merge_basins(
         return _pair_counts(table.indptr, table.indices, table.data, view.plane, pairs)
 
     together, possible = np.sum(in_threads(count_pairs, views), axis=0).T
-    # Where the views never disagree, one shared region is proof, however thin the neck or bent the cell.
+    # If the views never disagree, one shared region is enough to merge, even across a thin neck.
     proven = (together > 0) & ~disputed[pairs].any(axis=1)
     evidence = np.column_stack([together, possible, faces @ (proportions.prod() / proportions), proven])
 
-    # Agreement is judged against what these masks show between the parts of a cell, so noise splits none.
+    # The threshold is relative to the usual agreement within a cell, so noisy masks do not split cells.
     alike = together > 0.5 * possible
     usual = together[alike].sum() / possible[alike].sum() if alike.any() else 1
 

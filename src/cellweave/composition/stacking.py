@@ -27,7 +27,7 @@ def stack_regions(view: View) -> tuple[np.ndarray, np.ndarray]:
     iou, skips = shared / (area[lower] + area[upper] - shared), view.plane[upper] - view.plane[lower] > 1
     best = np.zeros(len(area))
     np.maximum.at(best, lower[~skips], iou[~skips])
-    # Slices far apart match less, so a good match is judged against this stack's usual one.
+    # Slices far apart match less, so a good match is relative to this stack's usual one.
     usual = np.quantile(best, 0.5, weights=area * (best > 0), method="inverted_cdf") if best.any() else 1
     score = iou * np.where(skips, _SKIP_DISCOUNT, 1)
     order = np.argsort(-score, kind="stable")

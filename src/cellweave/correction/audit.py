@@ -46,13 +46,13 @@ def audit_of(history: History) -> Audit | None:
     if history.sample is None:
         return None
     since = set(history.changes) ^ set(history.audited)
-    # A cell that was changed before its turn can no longer be seen as it was. Skipping it would flatter.
+    # A cell that was edited before its turn counts as wrong. Skipping it would inflate the estimate.
     changed = {cell for edit in since for cell in edit.cells}
     answers = [
         history.judgements.get(position, False if tuple(cell) in changed else None)
         for position, cell in enumerate(history.sample.cells)
     ]
-    # Only an unbroken run from the start is itself a random sample.
+    # Answers count only up to the first gap, since users may have skipped the hard cells.
     run = answers[: [*answers, None].index(None)]
     right = run.count(True)
     low, high = map(float, wilson(right, len(run))) if run else (None, None)

@@ -33,7 +33,7 @@ def split_mask(
     height[markers > 0] = height.min()
     halves = watershed(height, markers, mask=mask)
     part = np.where(halves > 0, halves == 2, halfway)  # pieces that touch neither half go to the nearer point
-    # A point on a ridge is cut off by the other's flood, which is not what two clicks mean.
+    # The watershed leaves a seed on a ridge with almost nothing, though the user meant two halves.
     taken, expected, total = part.sum(), halfway.sum(), mask.sum()
     swamped = taken < _LEAST_SHARE * expected or total - taken < _LEAST_SHARE * (total - expected)
     return halfway if swamped else part

@@ -79,7 +79,9 @@ def _open_one_of(path: Path, images: list[FileSet], open_file: OpenFile, scene: 
         files = (file.absolute() for image in images for file in image.files)
         number, names = choose_scene(path, scene_names(images), scene, files)
     except SeveralScenes as error:
-        error.args = (f"{error} `cellweave batch` does them all. To join them, give a pattern: {LEGEND}.",)
+        error.args = (
+            f"{error.message} `cellweave batch` does them all. To join them, give a pattern: {LEGEND}.",
+        )
         raise
     return replace(open_set(images[number], open_file), scenes=names, scene=number)
 
@@ -160,7 +162,7 @@ def _skeleton(file: Path) -> str:
 
 
 def _stem(file: Path) -> str:
-    return readable(re.sub(r"(?i)(\.companion|\.ome)$", "", file.stem))
+    return readable(re.sub(r"(?i)(\.companion|(\.ome)?\.zarr|\.ome)$", "", file.stem))
 
 
 def _held_axes(source: Source) -> str:

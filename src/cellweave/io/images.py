@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,11 +18,23 @@ from cellweave.io.readers.headers import Scene, check_size
 from cellweave.io.units import parse_voxel_size
 from cellweave.labels.dtypes import label_dtype
 from cellweave.lazy import Lazy
-from cellweave.stack import Region, Source, Stack
+from cellweave.stack import UNKNOWN_SIZE, Region, Source, Stack
 from cellweave.words import counted
 
-ImageLike = Any
-"""A path, a Stack, or a NumPy, Dask, Zarr or xarray array."""
+
+class ArrayLike(Protocol):
+    """A NumPy, Dask, Zarr or xarray array, or any other that can be sliced."""
+
+    @property
+    def shape(self) -> tuple[Any, ...]: ...
+    @property
+    def dtype(self) -> Any: ...
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+OneImage = str | os.PathLike[str] | Stack | Source | ArrayLike
+ImageLike = OneImage | Sequence[OneImage]
+"""A path, a Stack or an array; or a list with one of those for each channel."""
 
 VoxelSizeLike = str | Sequence[float | None] | None
 
@@ -42,7 +54,7 @@ def open_image(
 
     Parameters
     ----------
-    image : path, array or Stack
+    image : path, array, Stack, or a list with one for each channel
         An array of two dimensions is YX and one of three is ZYX; others need `axes`.
     axes : str, optional
         A letter per dimension, such as "ZCYX". Overrides the file.
@@ -52,8 +64,18 @@ def open_image(
         Which image of a file that holds several.
     channel_names : sequence of str, optional
         Overrides the file.
+
+    Examples
+    --------
+    >>> dapi, membrane = np.zeros((2, 10, 64, 64))
+    >>> stack = cellweave.open_image([dapi, membrane], channel_names=["DAPI", "Ecad"])
+    >>> stack.read("Ecad").shape
+    (10, 64, 64)
     """
-    if isinstance(image, Stack) and axes is None:
+    if isinstance(image, list | tuple):
+        opened = [open_image(one, axes=axes, voxel_size=voxel_size, scene=scene) for one in image]
+        stack = _join_channels(opened)
+    elif isinstance(image, Stack) and axes is None:
         stack = image
     else:
         source = _open_source(image, scene)
@@ -63,12 +85,35 @@ def open_image(
     if voxel_size is not None:
         stack = replace(stack, voxel_size=parse_voxel_size(voxel_size, stack.voxel_size))
     if channel_names is not None:
+        channel_names = channel_names.split(",") if isinstance(channel_names, str) else channel_names
         if len(channel_names) != len(stack.channels):
             raise InputError(
                 f"{stack.source.name} has {counted(len(stack.channels), 'channels')}. Name each."
             )
-        stack = replace(stack, channels=tuple(channel_names))
+        stack = replace(stack, channels=tuple(str(name).strip() for name in channel_names))
     return stack
+
+
+def _join_channels(stacks: list[Stack]) -> Stack:
+    grids = {(stack.n_times, *stack.shape) for stack in stacks}
+    if len(grids) != 1 or any(len(stack.channels) > 1 for stack in stacks):
+        shapes = ", ".join(str(stack.source.shape) for stack in stacks) or "none"
+        raise InputError(f"A list of images must hold single channels of one shape. These are: {shapes}.")
+    sizes = [stack.voxel_size for stack in stacks if any(stack.voxel_size)] or [UNKNOWN_SIZE]
+    if not np.allclose(np.array(sizes, float), np.array(sizes[0], float), rtol=1e-3, equal_nan=True):
+        raise InputError(f"The channels differ in voxel size: {sizes}. Give the right one with --voxel-size.")
+    names = [stack.channels[0] for stack in stacks]
+    dtype, (times, *shape) = np.result_type(*(stack.dtype for stack in stacks)), grids.pop()
+    known = tuple(names) if len(set(names)) == len(names) else ()
+    read = partial(_read_channels, stacks, dtype)
+    return open_image(
+        Source("list of channels", "TCZYX", (times, len(stacks), *shape), dtype, read, sizes[0], known)
+    )
+
+
+def _read_channels(stacks: list[Stack], dtype: np.dtype, key: Region) -> np.ndarray:
+    times = range(key[0].start, key[0].stop)
+    return np.array([[stack.at(time).read(0, key[2:]) for stack in stacks[key[1]]] for time in times], dtype)
 
 
 def open_labels(labels: ImageLike, *, voxel_size: VoxelSizeLike = None, image: Stack | None = None) -> Stack:
@@ -137,12 +182,12 @@ def _open_source(image: ImageLike, scene: Scene) -> Source:
         return image.source
     if isinstance(image, Source):
         return image
-    is_path = isinstance(image, str | os.PathLike)
-    source = open_path(Path(image).expanduser(), scene) if is_path else open_array(image)
+    path = Path(image).expanduser() if isinstance(image, str | os.PathLike) else None
+    source = open_path(path, scene) if path else open_array(image)
     if source.dtype.kind not in "buif":
         raise InputError(f"{source.name} holds {source.dtype} values. Convert them to integers or floats.")
     check_size(source.name, source.shape, source.dtype.itemsize)
-    if is_path and "Y" not in source.axes and {"Z", "X"} <= set(source.axes):
+    if path and "Y" not in source.axes and {"Z", "X"} <= set(source.axes):
         z, _, x = source.voxel_size
         notes = (*source.notes, "An XZ scan: read as one plane, whose rows (y) are the steps in z.")
         return replace(source, axes=source.axes.replace("Z", "Y"), voxel_size=(None, z, x), notes=notes)

@@ -11,21 +11,21 @@ from cachetools import LRUCache
 from cellweave.lazy import CHUNK
 from cellweave.stack import Region, Stack
 
-# A brick should hold little besides the pieces that a file is compressed in: chunks, or strips of a plane.
+# A tile should hold little besides the pieces that a file is compressed in: chunks, or strips of a plane.
 _PLANAR = (4, 1024, 1024)
 
 
 @dataclass
-class _Brick:
+class _Tile:
     lock: threading.Lock = field(default_factory=threading.Lock)
     voxels: np.ndarray | None = None
 
 
-class Bricks:
-    """Keeps the latest bricks of any stacks, up to `budget` bytes. Threads may share it."""
+class TileCache:
+    """Keeps the latest tiles of any stacks, up to `budget` bytes. Threads may share it."""
 
     def __init__(self, budget: int) -> None:
-        self._bricks: LRUCache = LRUCache(budget, getsizeof=lambda entry: entry[1])
+        self._tiles: LRUCache = LRUCache(budget, getsizeof=lambda entry: entry[1])
         self._lock = threading.Lock()
 
     def read(self, stack: Stack, channel: int, region: Region) -> np.ndarray:
@@ -35,22 +35,22 @@ class Bricks:
         out = np.empty([len(along) for along in wanted], stack.dtype)
         for pieces in itertools.product(*map(_pieces, wanted, sides)):
             corner, within, place = zip(*pieces, strict=True)
-            out[place] = self._brick(stack, channel, corner, sides)[within]
+            out[place] = self._tile(stack, channel, corner, sides)[within]
         return out
 
-    def _brick(self, stack: Stack, channel: int, corner: Sequence[int], sides: Sequence[int]) -> np.ndarray:
+    def _tile(self, stack: Stack, channel: int, corner: Sequence[int], sides: Sequence[int]) -> np.ndarray:
         key = stack.source.path, stack.time, channel, corner
         size = np.minimum(sides, np.subtract(stack.shape, corner))
         with self._lock:
-            brick, _ = self._bricks.setdefault(key, (_Brick(), int(size.prod()) * stack.dtype.itemsize))
-        with brick.lock:
-            if brick.voxels is None:
-                brick.voxels = stack.read(channel, tuple(map(slice, corner, corner + size)))
-            return brick.voxels
+            tile, _ = self._tiles.setdefault(key, (_Tile(), int(size.prod()) * stack.dtype.itemsize))
+        with tile.lock:
+            if tile.voxels is None:
+                tile.voxels = stack.read(channel, tuple(map(slice, corner, corner + size)))
+            return tile.voxels
 
 
 def _pieces(wanted: range, side: int) -> list[tuple[int, slice, slice]]:
-    """For each brick along one axis: its start, the wanted voxels in it, and their place in the output."""
+    """For each tile along one axis: its start, the wanted voxels in it, and their place in the output."""
     pieces, done = [], 0
     while done < len(wanted):
         start = wanted[done] // side * side

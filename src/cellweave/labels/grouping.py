@@ -26,7 +26,7 @@ def group_labels(
             swap = sizes[a] > sizes[b]
             target = np.arange(count)
             target[np.where(swap, b, a)] = np.where(swap, a, b)  # the last, and so best, assignment stays
-            # A group that moves takes no one in this round: followers must be judged against its new group.
+            # A group that joins another is not joined itself in this round, as its scores have changed.
             target = np.where(target[target] == target, target, np.arange(count))
             group, sizes, pairs = (
                 target[group],

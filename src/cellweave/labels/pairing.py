@@ -40,7 +40,11 @@ class Pairing:
         """Return the table's flags for some labels of cells."""
         owners = np.sort(self.owners)
         counts = np.searchsorted(owners, cells, "right") - np.searchsorted(owners, cells)
-        return count_flags(counts) | {"stray_nucleus": cells >= self.first_stray}
+        return {
+            "no_nucleus": counts == 0,
+            "several_nuclei": counts > 1,
+            "stray_nucleus": cells >= self.first_stray,
+        }
 
     def apply(self, cells: np.ndarray, nuclei: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the cells with the strays, and the nuclei under their cells' labels. Any part will do."""
@@ -54,8 +58,3 @@ class Pairing:
             cells = np.where((cells == 0) & (named >= self.first_stray), named, cells)
         named *= named == cells
         return cells, named
-
-
-def count_flags(counts: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the flags of cells that have so many nuclei."""
-    return {"no_nucleus": counts == 0, "several_nuclei": counts > 1}

@@ -139,7 +139,7 @@ class Budget:
             )
         if self.scratch is None:
             self._records = self._describe_inputs()
-            # Nothing tells whether an array is the same as last time.
+            # An array has no fingerprint, so its unfinished work is never reused.
             unique = "" if all(stack.source.path for stack in self.inputs) else uuid.uuid4().hex
             name = stamp(self._records, self.settings, unique)
             self.scratch = self._exits.enter_context(scratch_folder(Path(self.out), name))

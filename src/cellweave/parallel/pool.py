@@ -191,7 +191,7 @@ def _attempt(work: Callable[[Item], Outcome], item: Item) -> Outcome | Failure:
     try:
         return work(item)
     except InputError as error:
-        return Failure(str(error))
+        return Failure(error.message)
     except Exception as error:
         return Failure(f"{type(error).__name__}: {error}")
 

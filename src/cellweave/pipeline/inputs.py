@@ -57,9 +57,13 @@ def check_grid(image: Stack, labels: Stack) -> None:
         )
 
 
-def open_label_volumes(image: Stack, cells: ImageLike, nuclei: ImageLike = None) -> dict[str, Stack]:
+def open_label_volumes(
+    image: Stack, cells: ImageLike | None, nuclei: ImageLike | None = None
+) -> dict[str, Stack]:
     """Open an image's "cells", "nuclei" or both, in that order. Either may be a result folder."""
-    given: dict[str, ImageLike] = dict(result_labels(Path(cells))) if is_result(cells) else {"cells": cells}
+    given: dict[str, ImageLike | None] = (
+        dict(result_labels(Path(cells))) if is_result(cells) else {"cells": cells}
+    )
     if nuclei is not None:
         given["nuclei"] = result_labels(Path(nuclei)).get("nuclei", nuclei) if is_result(nuclei) else nuclei
     volumes = {name: open_labels(one, image=image) for name, one in given.items() if one is not None}

@@ -23,7 +23,7 @@ _HEADINGS = {
     "mean_ap": "true mAP",
 }
 _CURVES = {
-    "quality": ("Quality, judged by the clean image", "quality"),
+    "quality": ("Quality, scored by the clean image", "quality"),
     "ap50_with_clean": ("Agreement with the clean result", "AP50"),
     "objects": ("Objects found", "objects"),
     "ap50": ("Accuracy against the reference", "AP50"),
@@ -55,7 +55,7 @@ def write_comparison(
     used = "; ".join(
         f"{role} {', '.join(stack.channels[n] for n in numbers)}" for role, numbers in stains.items()
     )
-    text = f"{MEANING} The five faults show where the rest was lost. All are judged by: {used}."
+    text = f"{MEANING} The five faults show where the rest was lost. All are scored by: {used}."
     if len(rows) > 1 and rows[0]["quality"] - rows[1]["quality"] < _CLOSE:
         text += " The first two are too close to call: let the pictures decide."
     write_page(

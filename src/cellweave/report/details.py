@@ -10,7 +10,7 @@ from cellweave.report import charts
 from cellweave.report.page import Section, by_time, readable
 
 MEANING = (
-    "Quality runs from 0 to 1 and is judged from the image alone. It estimates the mean average precision "
+    "Quality runs from 0 to 1 and is estimated from the image alone. It predicts the mean average precision "
     "over IoU 0.5 to 0.95, a strict measure: even careful labels of a real image stay well under 1."
 )
 

@@ -40,7 +40,7 @@ _STATIC = Path(__file__).with_name("static")
 def review(
     folder: Folder,
     *,
-    image: ImageLike = None,
+    image: ImageLike | None = None,
     port: int = 0,
     browser: bool = True,
     announce: Callable[[str], object] = print,
@@ -58,6 +58,10 @@ def review(
         Open the app in the default browser.
     announce : callable
         Is given the app's address.
+
+    Examples
+    --------
+    >>> cellweave.review("result")  # doctest: +SKIP
     """
     with serving(Path(folder), image, port) as address, contextlib.suppress(KeyboardInterrupt):
         announce(address)
@@ -68,7 +72,7 @@ def review(
 
 
 @contextlib.contextmanager
-def serving(folder: Path, image: ImageLike = None, port: int = 0) -> Iterator[str]:
+def serving(folder: Path, image: ImageLike | None = None, port: int = 0) -> Iterator[str]:
     """Run the server inside this block, and yield its address. Afterwards a result's report is up to date."""
     result = None
     refuse_batch(folder)
@@ -126,4 +130,4 @@ def _refuse(request: Request, error: Exception) -> Response:
         return refusal(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
     if isinstance(error, HTTPException):
         return refusal(error.status_code, error.detail)
-    return refusal(409 if isinstance(error, Outdated) else 400, str(error))
+    return refusal(409 if isinstance(error, Outdated) else 400, getattr(error, "message", str(error)))

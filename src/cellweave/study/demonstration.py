@@ -26,7 +26,12 @@ _MARKER, _RECORD = "SIMULATED.txt", ".demo.json"
 
 
 def demo(out: Folder = "cellweave-demo", *, overwrite: bool = False) -> Path:
-    """Simulate 30 cells in three groups, and take them through a whole study. Returns the report's path."""
+    """Simulate 30 cells in three groups, and take them through a whole study. Returns the report's path.
+
+    Examples
+    --------
+    >>> report = cellweave.study.demo("demo")  # doctest: +SKIP
+    """
     out, rng, truths = Path(out), np.random.default_rng(0), {}
     with whole_folder(out, _RECORD, overwrite) as folder, step("Simulating cells") as advance:
         (folder / _MARKER).write_text(_NOTICE + "\n")

@@ -100,6 +100,12 @@ def evaluate(
         A CSV or xlsx sheet.
     forget_rater : str, optional
         Delete this rater's outlines first.
+
+    Examples
+    --------
+    >>> study = cellweave.study.run("stacks", out="study", channel="actin", nucleus="DAPI")
+    >>> len(cellweave.study.evaluate("study", outlines="outlines").accuracy) > 0
+    True
     """
     study = open_finished(study)
     if rater is not None and outlines is None:

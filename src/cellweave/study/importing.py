@@ -143,7 +143,7 @@ def _read_verdicts(
             recipe = None if verdict.verdict == "rejected" else verdict.recipe
             stack = Seen.parse(row.seen).find(state, row.stack, recipe) if row.seen else None
         except InputError as error:
-            raise InputError(f"{row.place}: {error}") from None
+            raise InputError(f"{row.place}: {error.message}") from None
         if not row.seen and row.stack not in gone:
             stack = names.find(row.stack, row.group, row.place)
         if stack is None:

@@ -48,6 +48,12 @@ def report(
         the best two, or else auto and A12.
     control : str, optional
         The group that the page compares the others with. By default the first.
+
+    Examples
+    --------
+    >>> study = cellweave.study.run("stacks", out="study", channel="actin", nucleus="DAPI")
+    >>> cellweave.study.report("study").name
+    'report.html'
     """
     study = open_finished(study)
     evaluation = assess(study)
@@ -96,7 +102,13 @@ def report(
 
 
 def masks(study: Folder | Study, *, out: Folder, recipe: str = "auto", overwrite: bool = False) -> None:
-    """Write one recipe's mask of every stack as an OME-TIFF of 0 and 1, with its voxel size."""
+    """Write one recipe's mask of every stack as an OME-TIFF of 0 and 1, with its voxel size.
+
+    Examples
+    --------
+    >>> study = cellweave.study.run("stacks", out="study", channel="actin", nucleus="DAPI")
+    >>> cellweave.study.masks("study", out="masks", recipe="auto")
+    """
     study, recipe = open_finished(study), recipe_name(recipe)
     stacks = study.stacks()
     names = [f"{file_name(stack)}.mask.ome.tif" for stack in stacks["stack"]]

@@ -1,11 +1,8 @@
 """`study run`: segment every stack that is not done yet, then write the projections to outline."""
 
-import hashlib
 import json
 import math
-from contextlib import suppress
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +17,15 @@ from cellweave.io.readers.headers import Scene
 from cellweave.io.samples.listing import find_samples
 from cellweave.io.samples.sample import Sample, file_name
 from cellweave.io.samples.skipped_and_failed import write_accounts
-from cellweave.io.store.checksums import files_within, fingerprint
+from cellweave.io.store.checksums import fingerprint
 from cellweave.io.store.output import check_folder
 from cellweave.io.store.results import Folder
 from cellweave.io.store.scratch import locked
 from cellweave.io.units import parse_voxel_size
 from cellweave.isolation.recipes import Search
-from cellweave.parallel.pool import Failure, Pool, Scheduler, run_each
-from cellweave.parallel.resume import with_cure
-from cellweave.progress import say, step
+from cellweave.parallel.pool import Failure, Pool, Scheduler
+from cellweave.parallel.resume import changed_setting, run_samples, still_to_do
+from cellweave.progress import say
 from cellweave.stack import UNKNOWN_SIZE, Channel
 from cellweave.study.database import FILE, create, transaction
 from cellweave.study.entries import follow_renames
@@ -86,6 +83,12 @@ def run(
     -------
     Study
         Its `failed()` lists the files that could not be segmented.
+
+    Examples
+    --------
+    >>> study = cellweave.study.run("stacks", out="study", channel="actin", nucleus="DAPI")
+    >>> len(study.stacks())
+    2
     """
     search, out = Search.parse(thresholds, min_size), Path(out)
     if per_group is not None and per_group < 1:
@@ -107,21 +110,15 @@ def run(
         check_folder(out, None, True, [source, *(sample.path for sample in samples)])
     with locked(out, out):
         settings = options | {"thresholds": str(search), "min_size": min_size}
-        stamps = {sample.name: _stamp(sample, search) for sample in samples}
-        study, waiting = _begin(out, samples, stamps, settings, overwrite)
+        job = str(search), min_size, FORMAT
+        study, waiting = _begin(out, samples, job, settings, overwrite)
         study.set("per_group", per_group or study.get("per_group", 2))
-        if len(waiting) < len(samples):
-            say(f"{len(samples) - len(waiting):,} of {len(samples):,} done already.")
         fitting = int(0.8 * psutil.virtual_memory().available / need)
         workers = max(min(workers or min(most, fitting), len(waiting)), 1)
-        with (
-            Pool(workers, 1, scheduler) as pool,
-            step(f"Segmenting {counted(len(waiting), 'stacks')}") as advance,
-        ):
-            outcomes = run_each(partial(segment, search=search), waiting, pool)
-            for done, (sample, outcome) in enumerate(outcomes, 1):
-                _save(study, sample.name, stamps[sample.name], with_cure(outcome, out, listing))
-                advance(done / len(waiting))
+        with Pool(workers, 1, scheduler) as pool:
+            title, work = f"Segmenting {counted(len(waiting), 'stacks')}", partial(segment, search=search)
+            for sample, stamp, outcome in run_samples(title, work, waiting, job, pool, out, listing):
+                _save(study, sample.name, stamp, outcome)
         with transaction(out, write=True) as database:
             follow_renames(database)
         write_accounts(out, listing, study.failed()["stack"].tolist(), _STAINS)
@@ -138,7 +135,7 @@ def _memory_need(samples: list[Sample]) -> float:
         try:
             stack, *_ = open_sample(sample)
         except InputError as error:
-            errors.append(str(error))
+            errors.append(error.message)
             continue
         if not voxels:
             say(f"The first is {stack.describe()}")
@@ -148,43 +145,27 @@ def _memory_need(samples: list[Sample]) -> float:
     return voxels * _BYTES_PER_VOXEL + _BYTES_PER_WORKER
 
 
-def _stamp(sample: Sample, search: Search) -> str:
-    """Sum up what a stack's result depends on, without reading its pixels."""
-    states = []
-    with suppress(OSError):  # the worker will say what is wrong with the file
-        states = [
-            (file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files_within(sample.files())
-        ]
-    software = version("cellweave"), FORMAT
-    record = [states, sample.layout(), sample.options, str(search), search.min_size, software]
-    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
-
-
 def _begin(
-    out: Path, samples: list[Sample], stamps: dict[str, str], settings: dict[str, Any], overwrite: bool
+    out: Path, samples: list[Sample], job: object, settings: dict[str, Any], overwrite: bool
 ) -> tuple[Study, list[Sample]]:
     """Record the list of stacks, drop results that are out of date, and return the stacks still to do."""
     create(out)
     study = Study(out)
     before = study.get("settings")
+    with transaction(out) as database:
+        done, names = dict(database.execute("SELECT stack, stamp FROM stacks")), {s.name for s in samples}
+    if done and not overwrite:
+        gone = (f"has {name}, which is no longer listed" for name in done if name not in names)
+        if change := changed_setting(before, settings) or next(gone, None):
+            raise InputError(
+                f"The study in {out} {change}. Give the same input as before, choose another --out, "
+                "or add --overwrite to update it (outlines and verdicts are kept)."
+            )
+    waiting = still_to_do(samples, done, job)
+    current = names - {sample.name for sample in waiting}
     with transaction(out, write=True) as database:
-        done = dict(database.execute("SELECT stack, stamp FROM stacks"))
-        if done and not overwrite:
-            changes = [
-                f"was run with --{key.replace('_', '-')} {value}"
-                if value
-                else f"had no --{key.replace('_', '-')}"
-                for key, value in before.items()
-                if value != settings[key]
-            ]
-            changes += [f"has {name}, which is no longer listed" for name in done if name not in stamps]
-            if changes:
-                raise InputError(
-                    f"The study in {out} {changes[0]}. Give the same input as before, choose another --out, "
-                    "or add --overwrite to update it (outlines and verdicts are kept)."
-                )
         for table in ("stacks", "results", "stains", "arrays"):
-            stale = [[name] for name, stamp in done.items() if stamps.get(name) != stamp]
+            stale = [[name] for name in done if name not in current]
             database.executemany(f"DELETE FROM {table} WHERE stack = ?", stale)
         database.execute("DELETE FROM listed")
         for position, sample in enumerate(samples):
@@ -196,13 +177,12 @@ def _begin(
             }
             put(database, "listed", row)
         put(database, "meta", {"key": "settings", "value": json.dumps(settings)})
-    return study, [sample for sample in samples if done.get(sample.name) != stamps[sample.name]]
+    return study, waiting
 
 
 def _save(study: Study, name: str, stamp: str, outcome: Segmented | Failure) -> None:
     with transaction(study.folder, write=True) as database:
         if isinstance(outcome, Failure):
-            say(f"{name} failed: {outcome.message}")
             update(database, "listed", {"error": outcome.message}, stack=name)
             return
         put(database, "stacks", {"stack": name, "stamp": stamp} | outcome.stack)

@@ -67,7 +67,7 @@ def test_axes_from_attributes(movie, whole, tmp_path, style):
         for dimension, label in zip(data.dims, "txyzc" * (style == "dimension labels"), strict=False):
             dimension.label = label
     if style == "none":
-        with pytest.raises(InputError, match="--axes"):
+        with pytest.raises(InputError, match="axes="):
             open_image(tmp_path / "a.h5")
     assert np.array_equal(
         whole(open_image(tmp_path / "a.h5", axes="TXYZC" if style == "none" else None)), movie

@@ -51,7 +51,7 @@ def test_a_file_that_its_companion_does_not_list_is_read_alone_if_asked(misread,
     shutil.copytree(misread / "ome-companion", tmp_path / "set", copy_function=shutil.copyfile)
     (tmp_path / "set").chmod(0o755)
     path = shutil.copyfile(tmp_path / "set/multifile-Z2.ome.tiff", tmp_path / "set/edited.ome.tiff")
-    with pytest.raises(InputError, match=r"does not list it.*--axes"):
+    with pytest.raises(InputError, match=r"does not list it.*`axes`"):
         open_image(path)
     assert open_image(path, axes="YX").shape == (1, 24, 18)
 

@@ -134,7 +134,7 @@ def test_voxel_size_in_any_unit(mosaic, path, options, expected):
 
 def test_a_missing_size_is_asked_for(mosaic, path):
     write_ome_tiff(path, mosaic.cells, "ZYX", (None, 0.5, 0.25))
-    with pytest.raises(InputError, match=r"along z\. .*--voxel-size Z,0.5,0.25"):
+    with pytest.raises(InputError, match=r"along z\. .*voxel_size=.Z,0.5,0.25"):
         _ = open_image(path).spacing
     assert open_image(path, voxel_size="3,2,1").spacing == (3, 2, 1)
     write_ome_tiff(path, mosaic.image[:, 0], "CYX", (None, 0.5, 0.5))
@@ -146,7 +146,7 @@ def test_scenes(cli, mosaic, path):
         for name, volume in zip(["left", "right"], mosaic.image, strict=True):
             tif.write(volume, metadata={"axes": "ZYX", "Name": name})
     assert json.loads(cli("info", path, "--json").stdout)["scenes"] == ["left", "right"]
-    with pytest.raises(InputError, match=r"--scene: 0 \(left\), 1 \(right\)"):
+    with pytest.raises(InputError, match=r"`scene`: 0 \(left\), 1 \(right\)"):
         open_image(path)
     assert np.array_equal(open_image(path, scene="RIGHT").read(), mosaic.image[1])
 
@@ -284,7 +284,7 @@ def test_imagej_sizes_that_are_negative_or_in_centimetres(mosaic, path):
 
 def test_shared_imagej_files(misread):
     assert open_image(misread / "negative-spacing.tif").voxel_size == (2, 0.25, 0.25)
-    with pytest.raises(InputError, match=r"--axes ZYX; .* --axes TYX"):
+    with pytest.raises(InputError, match=r"axes=.ZYX.; .* axes=.TYX"):
         open_image(misread / "z-as-frames.tif")
     assert open_image(misread / "z-as-frames.tif", axes="ZYX").shape == (5, 64, 64)
 

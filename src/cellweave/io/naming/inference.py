@@ -80,7 +80,7 @@ def _grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[l
 
 def _stem(folder: Path, file: Path) -> str:
     """A file's name without its ending, after those of its subfolders that it does not repeat."""
-    stem = re.sub(r"(?i)\.ome$", "", file.stem)
+    stem = re.sub(r"(?i)(\.ome)?\.zarr$|\.ome$", "", file.stem)
     subfolders = [part for part in file.parts[len(folder.parts) : -1] if part.lower() not in stem.lower()]
     return readable("/".join([*subfolders, stem]))
 

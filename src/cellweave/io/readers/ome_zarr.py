@@ -45,7 +45,8 @@ def open_zarr(path: Path, scene: Scene) -> Source:
         if not any((path / array.path).glob("[0-9c]*")):
             notes.append("It stores no chunks, so all its pixels are equal. Was only its metadata copied?")
     source = Source(name, axes, array.shape, array.dtype, read, voxel_size, channels, path, scenes, number)
-    return replace(source, notes=tuple(notes))
+    parts = ((path / names[number]).resolve(),) if scenes and path.is_dir() else ()
+    return replace(source, notes=tuple(notes), parts=parts)
 
 
 @contextmanager

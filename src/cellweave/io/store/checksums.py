@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 HASH_CONTENT_UP_TO = 2**30  # bytes
@@ -40,11 +41,23 @@ def _hash(path: Path, files: list[Path], most: float) -> str:
         status = file.stat()
         digest.update(os.fsencode(f"{file.relative_to(path).as_posix()} {status.st_size} "))
         if by_content:
-            with file.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
+            # Each position of a file asks for the same hash. A small file may change within one tick.
+            is_large_input = most < math.inf and status.st_size > _SAMPLED_BYTES
+            state = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+            digest.update(_remembered_digest(file.resolve(), state) if is_large_input else _digest(file))
         else:
             digest.update(str(status.st_mtime_ns).encode())
     return digest.hexdigest()
+
+
+def _digest(file: Path) -> bytes:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()
+
+
+@lru_cache(maxsize=64)
+def _remembered_digest(file: Path, state: tuple[int, ...]) -> bytes:
+    return _digest(file)
 
 
 def content_sample(paths: Iterable[Path]) -> str:

@@ -20,6 +20,7 @@ from cellweave.io.store.checksums import (
     fingerprint,
     joint_fingerprint,
 )
+from cellweave.progress import say
 from cellweave.stack import Source, Stack
 
 _STACKED = "folder of "  # how the format of an image starts whose files were joined by their names
@@ -57,7 +58,11 @@ def with_relative_path(run: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def open_input(
-    run: Mapping[str, Any], image: ImageLike = None, *, folder: Path | None = None, must_match: bool = False
+    run: Mapping[str, Any],
+    image: ImageLike | None = None,
+    *,
+    folder: Path | None = None,
+    must_match: bool = False,
 ) -> Stack | None:
     """Open the image of the run recorded in `run`, as it was read then; `image` says where it is now.
 
@@ -83,10 +88,16 @@ def open_input(
         places += [(folder / way).resolve() for way in ways]
     for place in places:
         with suppress(InputError, OSError):
-            stack = _reopen(record, place, size)
+            try:
+                stack = _reopen(record, place, size)
+            except InputError as error:
+                if not place.is_file() or fingerprint(place) != record["fingerprint"]:
+                    continue
+                say(f"Going on without the result's image, which is no longer accepted: {error.message}")
+                return None
             is_copy = place != was and "content_sample" in record and _may_be_copy(stack.source, record)
             if (is_copy or _is_same(stack.source, record)) and list(stack.source.shape) == record["shape"]:
-                return replace(stack, channels=tuple(record["channels"]))
+                return replace(stack, channels=tuple(record["channels"]), is_recorded=True)
     raise InputError(
         f"The result's image {record['path']} has moved or changed, or is now read differently. "
         "Say where it is with --image."

@@ -1,9 +1,12 @@
 """The result folder."""
 
 import os
+import zipfile
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -12,18 +15,26 @@ from cellweave.correction.applying import corrected_stack, corrected_tables
 from cellweave.correction.history import History
 from cellweave.errors import InputError, reading_stored
 from cellweave.io.export.ome_tiff import write_ome_tiff
-from cellweave.io.images import open_labels, read_labels
+from cellweave.io.images import lazy_labels, open_labels, read_labels
 from cellweave.io.readers.formats import refuse_batch
 from cellweave.io.store.checksums import checksum
+from cellweave.io.store.chunk_checks import changed_file, open_checked, write_chunk_checks
 from cellweave.io.store.edits import EditLog
 from cellweave.io.store.output import check_folder, whole_folder, write_record
+from cellweave.io.store.provenance import open_input
 from cellweave.io.store.records import read_record
 from cellweave.io.store.tables import read_table, write_table
 from cellweave.lazy import Lazy, MapTasks, Volume, in_turn
+from cellweave.measurement.table import measure_labels
+from cellweave.progress import say
 from cellweave.result import Result
 from cellweave.stack import Stack
 
 FORMAT = 1
+
+_TABLES = ("cells.csv", "contacts.csv")
+_COPIES = "tables.zip"  # of the tables, which users open in spreadsheets and save again
+_CHUNK_CHECKS = "-checksums.npz"
 
 Folder = str | os.PathLike[str]
 Writers = Mapping[str, Callable[[Path], object]]
@@ -64,10 +75,13 @@ def write_result(
 
                 stack = open_labels(labels, voxel_size=result.voxel_size)
                 write_labels(folder / f"{name}.ome.zarr", name, stack, advance, inside=False, run=run)
+                write_chunk_checks(folder / f"{name}.ome.zarr", folder / f"{name}{_CHUNK_CHECKS}")
             else:
                 write_ome_tiff(folder / f"{name}.ome.tif", labels, "TZYX"[-labels.ndim :], result.voxel_size)
-        write_table(folder / "cells.csv", result.table)
-        write_table(folder / "contacts.csv", result.contacts)
+        with zipfile.ZipFile(folder / _COPIES, "w") as copies:
+            for name, table in zip(_TABLES, (result.table, result.contacts), strict=True):
+                write_table(folder / name, table)
+                copies.writestr(zipfile.ZipInfo(name), (folder / name).read_bytes(), zipfile.ZIP_DEFLATED, 1)
         for name, write in files.items():
             write(folder / name)
         names = sorted(["run.json", *(entry.name for entry in folder.iterdir())])
@@ -78,6 +92,11 @@ def read_result(folder: Folder) -> Result:
     """Load a result folder, with the corrections that were made in review.
 
     Labels in OME-Zarr are Dask arrays, and are not read until they are computed.
+
+    Examples
+    --------
+    >>> cellweave.read_result("result")
+    <Result: ... cells, ... voxels, quality ..., in result>
     """
     folder = Path(folder)
     run = read_run(folder)
@@ -89,7 +108,7 @@ def result_volumes(folder: Path) -> dict[str, Volume]:
     return {name: _read_volumes(stack) for name, stack in result_labels(folder).items()}
 
 
-def is_result(source: object) -> bool:
+def is_result(source: object) -> TypeGuard[Folder]:
     """Tell whether something is the path of a result folder."""
     return isinstance(source, str | os.PathLike) and Path(source, "run.json").is_file()
 
@@ -97,12 +116,18 @@ def is_result(source: object) -> bool:
 def result_labels(folder: Path, *, original: bool = False) -> dict[str, Stack]:
     """Open those of a result's "cells" and "nuclei" that it has, as corrected in review unless `original`."""
     changes = [] if original else read_history(folder).changes
-    return {name: corrected_stack(open_labels(path), changes) for name, path in label_files(folder).items()}
+    files, stacks = read_run(folder)["files"], {}
+    for kind in ("cells", "nuclei"):
+        if (checks := f"{kind}{_CHUNK_CHECKS}") in files:
+            stacks[kind] = open_checked(folder / f"{kind}.ome.zarr", stored_file(folder, checks))
+        elif names := [name for name in (f"{kind}.ome.tif", f"{kind}.ome.zarr") if name in files]:
+            stacks[kind] = open_labels(stored_file(folder, names[0]))
+    return {kind: corrected_stack(replace(stacks[kind], is_recorded=True), changes) for kind in stacks}
 
 
 def result_tables(folder: Path, *, original: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a result's objects and their contacts, as corrected in review unless `original`."""
-    table, contacts = (read_table(stored_file(folder, name)) for name in ("cells.csv", "contacts.csv"))
+    table, contacts = (_original_table(folder, name) for name in _TABLES)
     edits = [] if original else read_history(folder).edits
     return corrected_tables(table, contacts, edits) if edits else (table, contacts)
 
@@ -112,26 +137,12 @@ def read_history(folder: Path) -> History:
     return EditLog(folder, read_run(folder)).history
 
 
-def label_files(folder: Path) -> dict[str, Path]:
-    """Return the paths of those of a result's "cells" and "nuclei" that it has."""
-    files = read_run(folder)["files"]
-    return {
-        name: stored_file(folder, f"{name}.ome.{ending}")
-        for name in ("cells", "nuclei")
-        for ending in ("tif", "zarr")
-        if f"{name}.ome.{ending}" in files
-    }
-
-
 def stored_file(folder: Path, name: str) -> Path:
     """Return the path of a file of a result, having checked that it is as the run wrote it."""
     path, written = folder / name, read_run(folder)["checksums"][name]
     with reading_stored(path):
         if not path.exists() or checksum(path) != written:
-            raise InputError(
-                f"{path} is missing, damaged or was edited. Restore it from a copy, or make a new result "
-                "by giving the label file itself to `cellweave measure`."
-            )
+            raise changed_file(path)
     return path
 
 
@@ -142,6 +153,32 @@ def read_run(folder: Path) -> dict[str, Any]:
         refuse_batch(folder)
         raise InputError(f"{folder} is not a result: it has no run.json. Give the folder that --out named.")
     return read_record(path, FORMAT)
+
+
+def _original_table(folder: Path, name: str) -> pd.DataFrame:
+    """Return a table as the run wrote it, whatever has become of its file since."""
+    with suppress(InputError):
+        return read_table(stored_file(folder, name))
+    run = read_run(folder)
+    if _COPIES in run["files"]:
+        with zipfile.ZipFile(stored_file(folder, _COPIES)) as copies, copies.open(name) as file:
+            return pd.read_csv(file)
+    say(f"{folder / name} was changed, and release 0.1.0 kept no copy. Measuring again, without confidences.")
+    labels, image, tables = result_labels(folder, original=True), None, []
+    with suppress(InputError):
+        image = open_input(run, folder=folder)
+    for time in range(next(iter(labels.values())).n_times):
+        volumes = (
+            lazy_labels(labels[kind].at(time)) if kind in labels else None for kind in ("cells", "nuclei")
+        )
+        both = measure_labels(
+            *volumes, voxel_size=tuple(run["voxel_size_um"]), stack=image and image.at(time)
+        )
+        both[0].insert(2, "confidence", np.nan)
+        tables.append(both[_TABLES.index(name)])
+    if len(tables) == 1:
+        return tables[0]
+    return pd.concat(dict(enumerate(tables)), names=["t"]).reset_index("t").reset_index(drop=True)
 
 
 def _read_volumes(stack: Stack) -> Volume:

@@ -77,13 +77,16 @@ def scratch_folder(out: Path, name: str) -> Iterator[Path]:
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     """Save small arrays, whole or not at all."""
     buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
+    np.savez(buffer, allow_pickle=False, count=len(arrays), **arrays)
     write_file(path, buffer.getvalue())
 
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
     with _reading_work(path), path.open("rb") as file, np.load(file) as stored:
-        return dict(stored)
+        arrays = dict(stored)
+        if arrays.pop("count", None) != len(arrays):  # a zip file with a damaged index seems to hold less
+            raise ValueError("some of its arrays are missing")
+        return arrays
 
 
 def save_volume(path: Path, volume: np.ndarray) -> None:

@@ -49,7 +49,7 @@ class Layout:
     def of(cls, labels: np.ndarray, spacing: tuple[float, float, float]) -> "Layout":
         voxels = sizes(labels)
         ranked = np.sort(voxels[1:])
-        weight = np.sqrt(ranked).cumsum()  # so that neither crumbs nor one giant set the scale
+        weight = np.sqrt(ranked).cumsum()  # so that neither fragments nor one huge object set the scale
         steps = (np.array(spacing) / min(spacing[1:])).round(4)
         return cls(labels, steps, voxels, float(ranked[np.searchsorted(weight, weight[-1] / 2)]))
 

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
 from cellweave.correction.history import Edit
 from cellweave.correction.splitting import split_mask
 from cellweave.correction.suggesting import Fix, nucleus_points, suggest_fix
 from cellweave.errors import InputError
 from cellweave.io.images import open_image
+from cellweave.labels.pairing import Pairing
+from cellweave.labels.pairs import overlaps
 from cellweave.measurement.table import measure_labels
 from cellweave.review_app.session.result import Reviewed
 from cellweave.stack import Region
@@ -36,7 +39,7 @@ def merge(result: Reviewed, time: int, labels: Sequence[int]) -> Edit:
     box = _work_box(result, parents)
     cells = result.labels(time, box)
     cells[cells == gone] = kept
-    return _measured(result, Edit("merge", time, [kept, gone]), [kept], parents[0], cells, box)
+    return _measured(result, Edit("merge", time, [kept, gone]), [kept], parents, cells, box)
 
 
 def split(result: Reviewed, time: int, label: int, points: Sequence[Sequence[int]]) -> Edit:
@@ -57,7 +60,7 @@ def split(result: Reviewed, time: int, label: int, points: Sequence[Sequence[int
         raise InputError("The highest possible label is in use. Renumber the labels from 1 first.")
     cells[part] = new
     edit = Edit("split", time, [label, new], corner=corner, part=part)
-    return _measured(result, edit, [label, new], parent, cells, box)
+    return _measured(result, edit, [label, new], [parent], cells, box)
 
 
 def likely_fix(result: Reviewed, time: int, label: int) -> Fix | None:
@@ -83,7 +86,12 @@ def _work_box(result: Reviewed, rows: Sequence[dict[str, Any]]) -> Region:
 
 
 def _measured(
-    result: Reviewed, edit: Edit, labels: list[int], parent: dict[str, Any], cells: np.ndarray, box: Region
+    result: Reviewed,
+    edit: Edit,
+    labels: list[int],
+    parents: list[dict[str, Any]],
+    cells: np.ndarray,
+    box: Region,
 ) -> Edit:
     """Add the rows of `labels`, measured in `cells`. The box has a margin, so it holds all their contacts."""
     nuclei, stack = result.in_nucleus(edit.time, box), None
@@ -98,17 +106,35 @@ def _measured(
         corner=[part.start for part in box],
     )
     table = table[table["label"].isin(labels)]
-    counts = [
-        len(nucleus_points((cells == label) & nuclei, result.spacing)) if nuclei is not None else 1
-        for label in table["label"]
-    ]
     # What is not measured, such as the confidence, was about the cell as it was. Its flags are cleared.
-    flags = {name: False for name, value in parent.items() if isinstance(value, bool) and name not in table}
-    table = table.assign(t=edit.time, **flags).assign(
-        no_nucleus=np.equal(counts, 0), several_nuclei=np.greater(counts, 1)
-    )
+    flags = {
+        name: False for name, value in parents[0].items() if isinstance(value, bool) and name not in table
+    }
+    paired = {} if nuclei is None else _nucleus_flags(nuclei, cells, table["label"].to_numpy(), parents)
+    table = table.assign(t=edit.time, **flags | paired)
     own = contacts[contacts["label_a"].isin(labels) | contacts["label_b"].isin(labels)].assign(t=edit.time)
     return replace(edit, rows=_records(table), contacts=_records(own))
+
+
+def _nucleus_flags(
+    in_nucleus: np.ndarray, cells: np.ndarray, labels: np.ndarray, parents: list[dict[str, Any]]
+) -> dict[str, np.ndarray]:
+    """Pair the edited cells with their parents' nuclei, by the rule that `segment` uses.
+
+    Stored nuclei carry their cell's label, so they are told apart as connected pieces. Where the parents'
+    flags know better, those count.
+    """
+    in_nucleus = in_nucleus & np.isin(cells, labels)
+    nuclei, count = ndimage.label(in_nucleus)
+    had_several = any(parent.get("several_nuclei") for parent in parents)
+    with_one = [parent.get("several_nuclei") is False and not parent["no_nucleus"] for parent in parents]
+    if had_several and count == 1:  # they touch, and a split runs between them
+        nuclei = cells * in_nucleus
+    elif not had_several and sum(with_one) == 1:  # trimming may have left it in pieces
+        nuclei = in_nucleus
+    flags = Pairing.of(*overlaps(nuclei.astype(cells.dtype), cells)).flags(labels)
+    flags["several_nuclei"] |= had_several and len(parents) > 1
+    return flags
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -123,6 +149,7 @@ def warm_up(result: Reviewed) -> None:
     cells = np.repeat(np.array([1, 2], result.objects.dtype), 500).reshape(10, 10, 10)
     stack = result.image and open_image(cells.astype(result.image.dtype))
     measure_labels(cells, voxel_size=result.spacing, stack=stack)
+    _nucleus_flags(cells > 1, cells, np.array([1, 2]), [{}])
     nucleus_points(cells > 1, result.spacing)
     split_mask(cells > 0, [(0, 0, 0), (9, 9, 9)], result.spacing, None)
     list(sampled_meshes(cells, (0, 0, 0), np.ones(3, int), result.spacing))

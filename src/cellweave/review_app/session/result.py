@@ -16,7 +16,7 @@ from cellweave.io.store.edits import EditLog, saving
 from cellweave.io.store.output import own_file
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import read_result, read_run, result_labels, result_tables
-from cellweave.io.tile_cache import Bricks
+from cellweave.io.tile_cache import TileCache
 from cellweave.pipeline.channels import recorded_roles
 from cellweave.pipeline.inputs import check_grid
 from cellweave.report.result import write_report
@@ -29,7 +29,7 @@ _KEPT_BYTES = 2**30
 class Reviewed:
     """The labels, tables and image of a result folder, with its log of edits applied."""
 
-    def __init__(self, folder: Path, image: ImageLike = None) -> None:
+    def __init__(self, folder: Path, image: ImageLike | None = None) -> None:
         self.folder, self.run = folder, read_run(folder)
         self.volumes = result_labels(folder, original=True)
         self.kind, self.objects = next(iter(self.volumes.items()))
@@ -41,7 +41,7 @@ class Reviewed:
         self.spacing: tuple[float, float, float] = (z or x or 1, y or x or 1, x or 1)
         self.original = result_tables(folder, original=True)
         self.typical_voxels = float(self.original[0]["voxels"].median())
-        self.log, self.bricks = EditLog(folder, self.run), Bricks(_KEPT_BYTES)
+        self.log, self.tiles = EditLog(folder, self.run), TileCache(_KEPT_BYTES)
         self._tables: tuple[Any, Any] = None, None
         self._reporting = threading.Lock()
 
@@ -80,18 +80,18 @@ class Reviewed:
 
     def labels(self, time: int, region: Region) -> np.ndarray:
         """Return the corrected objects in a region, whose slices have starts and no steps."""
-        block = self.bricks.read(self.objects.at(time), 0, region)
+        block = self.tiles.read(self.objects.at(time), 0, region)
         return corrected_labels(block, [part.start for part in region], time, self.log.history.edits)
 
     def in_nucleus(self, time: int, region: Region) -> np.ndarray | None:
         """Return where there was a nucleus before any edit; it is one still wherever there is a cell."""
         if len(self.volumes) < 2:
             return None
-        return self.bricks.read(self.volumes["nuclei"].at(time), 0, region) > 0
+        return self.tiles.read(self.volumes["nuclei"].at(time), 0, region) > 0
 
     def pixels(self, time: int, channel: int, region: Region) -> np.ndarray:
         assert self.image
-        return self.bricks.read(self.image.at(time), channel, region)
+        return self.tiles.read(self.image.at(time), channel, region)
 
     def walls(self, time: int, region: Region) -> np.ndarray | None:
         """Return an image that is high between objects: the membrane, or else the dark of a filling stain."""
