@@ -27,7 +27,7 @@ class Attachments:
 
     image: Stack | None = None
     files: Mapping[str, Callable[[Path], object]] = field(default_factory=dict)
-    sections: Sequence[Any] = ()
+    sections: Callable[[], Sequence[Any]] = list
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Attachments, ()  # a result that is pickled does not carry its image along

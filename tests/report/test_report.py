@@ -57,7 +57,7 @@ def test_odd_results(report, shape, label, has_image):
 def test_sections_are_escaped(report, mosaic):
     figure = charts.lines([1, 2, 3], {"<u>": [1, np.nan, 3], "b": [2, 2, 2]}, "<u>", "<u>", "<u>")
     section = Section("<u>", "<u>", {"<u>": "<u>"}, [figure], pd.DataFrame({"<u>": ["<u>"]}))
-    page = report(Segmentation(mosaic.cells), sections=[section], settings={"<u>": ["<u>"]})
+    page = report(Segmentation(mosaic.cells), sections=lambda: [section], settings={"<u>": ["<u>"]})
     assert "<u>" not in page
     assert page.count("<polyline") == 2
 

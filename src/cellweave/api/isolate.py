@@ -98,7 +98,7 @@ def isolate(
         stack=stack,
         settings=settings,
         seconds=seconds,
-        sections=by_time([[isolation_section(outcome)] for outcome in outcomes]),
+        sections=lambda: by_time([[isolation_section(outcome)] for outcome in outcomes]),
         out=out,
         overwrite=overwrite,
         files=curves if outcomes[0].threshold.curve else None,

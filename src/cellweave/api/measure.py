@@ -107,7 +107,7 @@ def measure(
             stack=stack,
             voxel_size=objects.voxel_size,
             settings=paths | (role_names(stack, roles) if stack else {}),
-            sections=reviewed,
+            sections=lambda: reviewed,
             keep_ids=True,
             out=out,
             overwrite=overwrite,

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -39,7 +39,7 @@ def build_result(
     voxel_size: VoxelSize | None = None,
     settings: Mapping[str, Any] | None = None,
     seconds: dict[str, float] | None = None,
-    sections: Sequence[Section] = (),
+    sections: Callable[[], Sequence[Section]] = list,
     keep_ids: bool = False,
     out: Folder | None = None,
     overwrite: bool = False,
@@ -57,8 +57,8 @@ def build_result(
         Every resolved option.
     seconds : dict
         The times of the steps so far, as `progress.step` collects them. By default the budget's.
-    sections : sequence of Section
-        More sections of the report, beyond those that it makes from the record.
+    sections : callable
+        Makes more sections of the report, beyond those from the record. It is called only to save.
     keep_ids : bool
         By default the ids of a time series go on from one time point to the next, so none looks like a track.
     files : mapping, optional
@@ -116,7 +116,7 @@ def save_result(result: Result, out: Folder, overwrite: bool, budget: Budget | N
     )
     stains = recorded_roles(result.run, stack)
     report = partial(
-        write_report, result=result, stack=stack, stains=stains, sections=result.attached.sections
+        write_report, result=result, stack=stack, stains=stains, sections=result.attached.sections()
     )
     if budget:
         budget.check_inputs()
