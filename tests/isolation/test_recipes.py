@@ -99,5 +99,5 @@ def test_bad_recipes_are_refused(recipe):
 
 @pytest.mark.parametrize("thresholds", ["9:1", "1:300", "1:9:0", "five", range(0), range(9, 1, -1)])
 def test_bad_candidates_are_refused(thresholds):
-    with pytest.raises(InputError, match="`thresholds`"):
+    with pytest.raises(InputError, match="thresholds"):
         Search.parse(thresholds, 500)

@@ -72,7 +72,7 @@ def offer_sheet(study: Study, recipes: Sequence[str]) -> None:
         try:
             _extend(path, blank, state, recipes)
         except (InputError, OSError) as error:
-            say(f"{path} was not brought up to date: {error.message} Rename it to get a new one.")
+            say(f"{path} was not brought up to date: {error} Rename it to get a new one.")
     elif ((verdicts := study.verdicts())[verdicts["recipe"].isin(recipes)]["verdict"] == "").any():
         write_table(path, blank)
         say(f"Wrote {path}, to fill in while you page through the mosaics.")
