@@ -18,6 +18,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 CHROMIUM = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
+    "--disable-gpu-compositing",  # slow without a graphics card
     "--disable-background-networking",
     "--disable-component-update",
 ]
