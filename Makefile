@@ -42,7 +42,7 @@ check-napari: .environments/napari
 	xvfb-run -a $</bin/pytest checks/test_napari.py
 
 .environments/cellpose4: PACKAGES = -e '.[cellpose]'
-.environments/bioimageio: PACKAGES = -e '.[bioimageio]' onnx
+.environments/bioimageio: PACKAGES = -e '.[bioimageio]'
 .environments/instanseg: PACKAGES = -e '.[instanseg]' seaborn
 .environments/napari: PACKAGES = -e '.[napari]' pytest pytest-qt
 .environments/mesmer: PACKAGES = deepcell 'numpy<2'

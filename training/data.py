@@ -1,65 +1,84 @@
-"""The real images that the built-in model learns from, each in many variants."""
+"""What the built-in model learns from: the simulator, and variants of real images."""
 
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import tifffile
 from skimage.segmentation import expand_labels
 
+from cellweave.learning.lessons import Lesson
+from cellweave.learning.simulated import simulated_plane, simulated_stack
+from cellweave.learning.sources import Source
 from cellweave.learning.variants import make_variant
 from cellweave.models.contrast import normalise
-from cellweave.models.layout import ROLES
+from cellweave.models.layout import ROLES, kinds_shown
+from cellweave.models.scene import Scene
+from cellweave.simulate.fields import log_uniform
 
 N, M, C = ROLES
-PART = 200  # pixels along the side of a part of the CODEX tile
 
 
-def labelled(folder, pattern):
-    for path in sorted(Path(folder).glob(f"{pattern}.image.ome.tif")):
-        yield tifffile.imread(path), tifffile.imread(path.with_name(path.name.replace(".image.", ".labels.")))
+class DataSet(NamedTuple):
+    share: float  # of the training planes, in percent
+    roles: tuple
+    z_step: float = 0  # in pixels; 0 for 2D images
+    gaps: int = 0  # pixels by which the labels leave the membrane itself out
 
 
-def widths(usual, copy):
-    """Every fourth variant has any scale. Without them, the network would take all real images for usual."""
-    return usual if copy % 4 else (6, 45)
+REAL = {
+    "stacks/embryo-nuclei": DataSet(6.5, (N,), 1.75 / 0.8),
+    "stacks/organoid-nuclei": DataSet(5, (N,), 9),
+    "stacks/worm-membrane": DataSet(2, (M,), 0.43 / 0.18, gaps=2),
+    "planes/codex": DataSet(3.5, ROLES),
+    "planes/dsb2018": DataSet(5, (N,)),
+    "planes/organ-nuclei": DataSet(7.5, (N,)),
+    "planes/tumour-nuclei": DataSet(6.5, (N,)),
+    "planes/fly-epithelium": DataSet(1, (M,)),
+}
+SIMULATED = [Source(simulated_stack, 43, 170, 300), Source(simulated_plane, 23, 7, 600, flat=True)]
 
 
-def embryos(data, copies, rng):
-    for image, labels in labelled(data / "stacks/embryo-nuclei", "train_*"):
-        for copy in range(copies):
-            # Whole embryos are too large to be enlarged far.
-            sizes = np.minimum(widths((10, 21), copy), 27)
-            yield make_variant({N: normalise(image)}, {"nuclei": labels}, 1.75 / 0.8, sizes, rng)
+def lessons(folder, name):
+    """Yield a set's images with their labels. No file named test_* is opened."""
+    data = REAL[name]
+    for path in sorted(Path(folder, name).glob("*.image.ome.tif")):
+        if path.name.startswith("test_"):
+            continue
+        labels = tifffile.imread(path.with_name(path.name.replace(".image.", ".labels."))).astype(np.int32)
+        labels = labels.reshape(-1, *labels.shape[-2:])
+        if data.gaps:
+            labels = np.stack([expand_labels(plane, data.gaps) for plane in labels])
+        channels = map(normalise, tifffile.imread(path).reshape(-1, *labels.shape))
+        scene = Scene(dict(zip(data.roles, channels, strict=True)), (data.z_step or 1, 1, 1))
+        if labels.any():
+            yield Lesson(scene, kinds_shown(data.roles)[0], labels)
 
 
-def worms(data, copies, rng):
-    for image, labels in labelled(data / "stacks/worm-membrane", "train_*"):
-        # These labels leave the membrane itself out.
-        filled = np.stack([expand_labels(plane, 2) for plane in labels])
-        for copy in range(2 * copies):
-            sizes = widths((15, 32), copy)
-            yield make_variant({M: normalise(image)}, {"cells": filled}, 0.43 / 0.18, sizes, rng)
+def variant(group, rng):
+    lesson = group[rng.integers(len(group))]
+    # Without some at any scale, the network would take all real images for usual.
+    widths = (12, 28) if rng.random() < 0.85 else (8, np.clip(1.5 * lesson.width, 30, 130))
+    example = make_variant(lesson, log_uniform(*widths, rng), rng)
+    if list(example.image) == list(ROLES):
+        if rng.random() < 0.25:
+            example.image[M], example.image[C] = example.image[C], example.image[M]
+        example.choices = [[N, M], [N, M], [N, M, C], [N, M, C], [N, C]]
+    elif lesson.kind == "nuclei" and rng.random() < 0.12:
+        # Round cells that are filled with a dye look much like nuclei, and no real set shows any.
+        example.image, example.truth = {C: example.image[N]}, {"cells": example.truth["nuclei"]}
+        example.choices = [[C]]
+    return example
 
 
-def codex(data, copies, rng):
-    for image, labels in labelled(data / "planes/codex", "train_*"):
-        for copy in range(50 * copies):
-            # Each part gets a contrast of its own, as it would if it were the whole image.
-            y, x = rng.integers(np.subtract(labels.shape, PART))
-            part = np.s_[None, y : y + PART, x : x + PART]
-            roles = (N, C, M) if rng.random() < 0.25 else ROLES
-            channels = {role: normalise(channel[part]) for role, channel in zip(roles, image, strict=True)}
-            example = make_variant(channels, {"cells": labels[part]}, 1, widths((12, 24), copy), rng)
-            example.choices = [[N, M], [N, M], [N, M, C], [N, M, C], [N, C]]
-            yield example
-
-
-def dsb2018(data, copies, rng):
-    for image, labels in labelled(data / "planes/dsb2018", "*"):
-        for copy in range(copies // 3):
-            sizes = widths((10, 27), copy)
-            yield make_variant({N: normalise(image[None])}, {"nuclei": labels[None]}, 1, sizes, rng)
-
-
-REAL = {embryos: 0.11, worms: 0.03, codex: 0.10, dsb2018: 0.04}
-"""Each kind of real data, with its share of the training planes."""
+def real_sources(folder, left_out=()):
+    return [
+        Source(
+            partial(variant, list(lessons(folder, name))),
+            data.share,
+            *((250, 30) if data.z_step else (9, 120, True)),
+        )
+        for name, data in REAL.items()
+        if Path(name).name not in left_out
+    ]

@@ -6,32 +6,42 @@ from torch import nn
 
 from cellweave.labels.grouping import group_labels
 from cellweave.labels.pairs import overlaps
-from cellweave.models.joining import JOIN_LEVELS, join, survey
-from cellweave.models.maps import predict, view_axes
+from cellweave.models.joining import JOIN_LEVELS, find_candidates, join, survey
+from cellweave.models.layout import kinds_shown
+from cellweave.models.maps import predict, predict_planes, view_axes
 
-MOST_ROWS = 150  # from one volume, so that those with many small objects don't drown the rest
+MOST_ROWS = 80  # from one volume, so that those with many small objects don't drown the rest
+
+
+def cases(model, example, weight, rng):
+    """Yield a case for each kind of object that a random part of an example shows."""
+    roles, depth = example.choices[rng.integers(len(example.choices))], example.shape[0]
+    images, kinds = {role: example.image[role] for role in roles}, kinds_shown(roles)[::-1]
+    # The scale is found from single looks at some planes.
+    planes = np.unique(rng.integers(depth, size=4))
+    if depth > 1 or rng.random() < 0.4:
+        for kind, maps in predict_planes(model, images, kinds, planes).items():
+            if kind in example.truth:
+                truth = example.truth[kind].labels[planes].astype(np.uint32)
+                truth += (truth > 0) * (np.arange(len(planes), dtype=np.uint32) * truth.max())[:, None, None]
+                yield Case(*survey(maps, kind, 1, True), truth, weight / 2)
+    length = depth if rng.random() < 0.92 else min(int(rng.integers(2, 12)), depth)
+    window = slice(start := rng.integers(depth - length + 1), start + length)
+    axes, nuclei = view_axes((length, *example.shape[1:])), None
+    for kind, maps in predict(model, {role: images[role][window] for role in roles}, kinds, axes).items():
+        seen = maps, kind, len(set(axes)), length == 1
+        if kind in example.truth:
+            yield Case(*survey(*seen, nuclei), example.truth[kind].labels[window], weight)
+        if kind != kinds[-1]:
+            nuclei = find_candidates(model, *seen).kept()
 
 
 class Case:
     """The basins that the network finds in part of an example, and how they overlap the truth."""
 
-    def __init__(self, model, example, kind, weight, rng):
-        self.weight = weight
-        fitting = [roles for roles in example.choices if example.tells(roles, kind)]
-        roles, truth = fitting[rng.integers(len(fitting))], example.truth[kind].labels
-        # Most are whole volumes; some are thin stacks, and some are taken plane by plane.
-        style = rng.choice(["whole", "thin", "planes"], p=[0.7, 0.1, 0.2]) if len(truth) > 1 else "planes"
-        depth = len(truth) if style == "whole" else min(rng.integers(3, 12), len(truth))
-        start = rng.integers(len(truth) - depth + 1)
-        window = np.s_[start : start + depth, :400, :400]
-        truth, flat = truth[window].astype(np.uint32), style == "planes"
-        if flat:
-            truth += (truth > 0) * (np.arange(depth, dtype=np.uint32) * truth.max())[:, None, None]
-        # The paper's method takes each view once.
-        axes = [0] if flat and rng.random() < 0.3 else view_axes(truth.shape)
-        maps = predict(model, {role: example.image[role][window] for role in roles}, [kind], axes)[kind]
-        basins, self.evidence = survey(maps, kind, len(set(axes)), flat)
-        self.basin, self.true, self.shared = overlaps(basins, truth)
+    def __init__(self, basins, evidence, truth, weight):
+        self.evidence, self.weight = evidence, weight
+        self.basin, self.true, self.shared = overlaps(basins, truth.astype(np.uint32))
 
     def best_matches(self, group):
         """Return the true label (or 0) that fills most of each group, and the best IoU with a true object."""
@@ -77,10 +87,10 @@ class Case:
 def fit_judges(model, cases, rng):
     """Put fitted judges into the model's record."""
     judges = model.record["judges"] = {}
-    first = [case.join_rows(model, rng) for case in cases]
-    judges["join"] = fit_judge(first, 1500)
-    judges["join"] = fit_panel(first[::3] + [case.join_rows(model, rng) for case in cases], 4000)
-    judges["right"] = fit_panel([case.right_rows(model, rng) for case in cases], 2500)
+    first = [case.join_rows(model, rng) for case in cases[::2]]
+    judges["join"] = fit_judge(first, 2500)
+    judges["join"] = fit_panel(first[::2] + [case.join_rows(model, rng) for case in cases], 6000)
+    judges["right"] = fit_panel([case.right_rows(model, rng) for case in cases], 4000)
 
 
 def fit_panel(tables, steps, size=3):

@@ -1,86 +1,79 @@
-"""Rebuild the built-in model.
+"""Train the built-in network, going on from CHECKPOINT if that exists.
 
-    python training/train.py DATA_FOLDER src/cellweave/models/builtin.onnx
+    python training/train.py DATA_FOLDER CHECKPOINT [--start MODEL.onnx] [--workers N]
 
-DATA_FOLDER holds stacks/embryo-nuclei, stacks/worm-membrane, planes/codex and planes/dsb2018, as
-the model card describes. No file named test_* is opened.
+DATA_FOLDER holds the sets that data.py lists. finish.py turns a checkpoint into a model file.
 """
 
 import argparse
+import time
 from pathlib import Path
 
 import data
 import numpy as np
 import torch
-from judges import Case, fit_judges
+from torch import multiprocessing
 
-from cellweave.learning.batches import cut_batch
-from cellweave.learning.fit import fit
+from cellweave.learning.fit import Trainer, rate_share
 from cellweave.learning.network import Network
-from cellweave.learning.saving import to_onnx
-from cellweave.learning.simulated import simulated_example
-from cellweave.models.model import Model
+from cellweave.learning.saving import from_onnx
+from cellweave.learning.sources import batches
 
-UNSEEN = 10**6  # added to the seeds of the judges' examples, which the network must not have met
-
-
-def real_groups(folder, copies, seed, left_out):
-    return [
-        (share, list(source(folder, copies, np.random.default_rng([seed, number]))))
-        for number, (source, share) in enumerate(data.REAL.items())
-        if source.__name__ not in left_out
-    ]
+SAVE_EVERY = 500  # steps
 
 
-def train_network(options):
+def work(worker, options, network, steps, seconds):
+    """Update the shared weights without locks (Hogwild), so that no worker waits for a slower one."""
+    torch.set_num_threads(1)
+    trainer, losses = Trainer(network), []
+    sources = data.SIMULATED + data.real_sources(options.data, options.leave_out)
+    before = float(seconds[worker])
+    for batch in batches(sources, np.random.default_rng([options.seed, worker, int(steps.sum())])):
+        step = int(steps.sum())
+        if step >= options.steps:
+            break
+        rate = options.rate * rate_share(step, options.steps, options.decay)
+        losses.append(trainer.step(batch, rate * min(len(losses) / 50, 1)))
+        steps[worker] += 1
+        seconds[worker] = before + time.process_time()
+        if worker == 0 and len(losses) % SAVE_EVERY == 0:
+            save(options.checkpoint, network, steps, seconds)
+            loss, hours = np.mean(losses[-SAVE_EVERY:]), seconds.sum() / 3600
+            print(f"step {step}: loss {loss:.4f}, {hours:.2f} core-hours", flush=True)
+
+
+def save(path, network, steps, seconds):
+    state = {"weights": network.state_dict(), "steps": int(steps.sum()), "seconds": float(seconds.sum())}
+    torch.save(state, partial := path.with_suffix(".partial"))
+    partial.replace(path)
+
+
+def train(options):
     torch.manual_seed(options.seed)
-    real = real_groups(options.data, 12, options.seed, options.leave_out)
-    simulated = [simulated_example(options.seed * options.specimens + i) for i in range(options.specimens)]
-    network = Network()
-
-    def report(step, loss):
-        if step % 1000 == 0:
-            print(f"step {step}: loss {loss:.3f}", flush=True)
-
-    fit(network, [(0.72, simulated), *real], options.steps, 3e-3, options.seed, report)
-    return network
-
-
-def judged_examples(options):
-    """Return simulated and real examples."""
-    simulated = [simulated_example(UNSEEN + options.seed + i) for i in range(options.specimens // 4)]
-    groups = real_groups(options.data, 4, UNSEEN + options.seed, options.leave_out)
-    return simulated, [example for _, group in groups for example in group[:60]]
-
-
-def finish_model(network, simulated, real, seed):
-    """Quantise the network, fit its judges, and return the model file."""
-    torch.manual_seed(seed)
-    rng = np.random.default_rng(seed)
-    examples = simulated + real
-    planes = cut_batch([examples[i] for i in rng.integers(len(examples), size=96)], rng)[0]
-    model = Model(to_onnx(network, planes, {}))
-    # The judges only ever see images at a fitting scale. Real ones are few, and hold the faults that matter.
-    cases = [
-        Case(model, example, kind, weight, rng)
-        for weight, group in ((1, simulated), (3, real))
-        for example in group
-        for kind, truth in example.truth.items()
-        if not (truth.width < 10 or truth.width > 30)
-    ]
-    fit_judges(model, cases, rng)
-    return to_onnx(network, planes, model.record)
+    network = from_onnx(options.start.read_bytes(), wide=True) if options.start else Network()
+    steps, seconds = torch.zeros(2, options.workers, dtype=torch.float64).share_memory_()
+    if options.checkpoint.exists():
+        saved = torch.load(options.checkpoint)
+        network.load_state_dict(saved["weights"])
+        steps[0], seconds[0] = saved["steps"], saved["seconds"]
+    network.to(memory_format=torch.channels_last).share_memory()
+    multiprocessing.spawn(work, (options, network, steps, seconds), options.workers)
+    save(options.checkpoint, network, steps, seconds)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("out", type=Path)
+    parser.add_argument("checkpoint", type=Path)
+    parser.add_argument("--start", type=Path, help="a model file to start from, instead of random weights")
+    parser.add_argument("--steps", type=int, default=200_000)
+    parser.add_argument("--rate", type=float, default=2e-3)
+    parser.add_argument(
+        "--decay", type=float, default=0.7, help="the share of steps over which the rate falls"
+    )
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=56000)
-    parser.add_argument("--specimens", type=int, default=900)
-    parser.add_argument("--leave-out", nargs="*", default=[], choices=[f.__name__ for f in data.REAL])
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)  # sums, and so weights, would differ with the number of threads
-    trained = train_network(arguments)
-    arguments.out.write_bytes(finish_model(trained, *judged_examples(arguments), arguments.seed))
+    parser.add_argument(
+        "--workers", type=int, default=1, help="with more than one, runs do not repeat exactly"
+    )
+    parser.add_argument("--leave-out", nargs="*", default=[], choices=[Path(name).name for name in data.REAL])
+    train(parser.parse_args())

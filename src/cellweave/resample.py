@@ -34,10 +34,12 @@ def resample(
     return image.astype(np.float32, copy=False)
 
 
-def nearest(labels: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+def nearest(labels: np.ndarray, shape: Sequence[int], placed: Sequence[Placement] = ()) -> np.ndarray:
     """Return labels on a grid of `shape`, each voxel taking the label at its centre."""
     for axis, (old, new) in enumerate(zip(labels.shape, shape, strict=True)):
-        if old != new:
+        if placed:
+            labels = labels.take((_centres(new, *placed[axis]) + 0.5).astype(np.intp), axis, mode="clip")
+        elif old != new:
             labels = labels.take(((np.arange(new) + 0.5) * old / new).astype(np.intp), axis)
     return labels
 

@@ -132,7 +132,6 @@ def test_cells_that_fade_fivefold_and_are_cut_by_the_border_are_found_and_flagge
     assert found.table.set_index("label").loc[sorted(cut), "touches_border"].all()
 
 
-@pytest.mark.xfail(strict=True, reason="the model cuts nuclei over three times as long as wide into pieces")
 def test_long_rods_stay_whole():
     discs = balls((1, 64, 64), (1, 1, 1), [(0, 16, 16), (0, 44, 20), (0, 30, 46)], 8).repeat(12, 0)
     found = cellweave.segment(noisy(100 * (discs > 0)), nucleus=0, voxel_size=(10, 1, 1))
@@ -143,7 +142,6 @@ def test_long_rods_stay_whole():
 @pytest.mark.parametrize("z_step", [0.2, 10])
 def test_thin_stacks(depth, z_step):
     discs = balls((1, 64, 64), (1, 1, 1), [(0, 16, 16), (0, 44, 20), (0, 30, 46)], 8).repeat(depth, 0)
-    discs[abs(np.arange(depth) - depth // 2) * z_step > 15] = 0  # the model cuts longer rods into pieces
     found = cellweave.segment(noisy(100 * (discs > 0)), nucleus=0, voxel_size=(z_step, 1, 1))
     assert accuracy(discs.max(0), found.nuclei[depth // 2]).ap50 == 1
 

@@ -1,13 +1,17 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 
 import cellweave
+from cellweave.labels.depth import typical_width
 from cellweave.learning.batches import cut_batch
-from cellweave.learning.simulated import simulated_example
-from cellweave.learning.variants import _zoom
+from cellweave.learning.examples import Truth
+from cellweave.learning.lessons import Lesson
+from cellweave.learning.simulated import simulated_stack
+from cellweave.learning.variants import make_variant
 from cellweave.models.contrast import normalise
 from cellweave.models.finding import find
 from cellweave.models.layout import INPUT_SCALE, MAP_RANGES
@@ -35,13 +39,12 @@ def specimen():
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    monkeypatch.setattr(tuning, "_REMINDERS", 2)
-    monkeypatch.setattr(tuning, "_VARIANTS", 3)
+    monkeypatch.setattr(tuning, "_HELD", 5)
     monkeypatch.setattr(adapting, "STEPS", 3)
 
 
 def test_a_saved_model_gives_what_the_network_gives():
-    planes = cut_batch([simulated_example(0)] * 8, np.random.default_rng(0))[0]
+    planes = cut_batch([simulated_stack(np.random.default_rng(0))] * 8, np.random.default_rng(0))[0]
     network = from_onnx(load_model().data)
     with torch.no_grad():
         exact = network(torch.from_numpy(planes) * INPUT_SCALE).numpy().transpose(0, 2, 3, 1)
@@ -51,7 +54,7 @@ def test_a_saved_model_gives_what_the_network_gives():
 
 
 def test_target_directions_point_up_the_depth_after_any_flip():
-    _, targets, _ = cut_batch([simulated_example(0)] * 16, np.random.default_rng(0))
+    _, targets, _ = cut_batch([simulated_stack(np.random.default_rng(0))] * 16, np.random.default_rng(0))
     for depth, rows, columns in targets[:, :, 2:5].reshape(-1, 3, 96, 96):
         for slope, direction in zip(np.gradient(depth), (rows, columns), strict=True):
             assert (slope * direction).sum() >= 0
@@ -93,8 +96,29 @@ def test_a_pupil_is_no_surer_than_its_teacher(specimen):
 
 
 def test_variants_keep_the_volume_of_their_labels(specimen):
-    zoomed = _zoom(specimen.nuclei, [66, 110, 110]).labels
-    assert np.mean(zoomed > 0) == pytest.approx(np.mean(specimen.nuclei > 0), rel=0.04)
+    lesson = Lesson(Scene({"nucleus": normalise(specimen.image[0])}, (2, 1, 1)), "nuclei", specimen.nuclei)
+    zoomed = make_variant(lesson, 1.1 * lesson.width, np.random.default_rng(0)).truth["nuclei"]
+    assert np.mean(zoomed.labels > 0) == pytest.approx(np.mean(specimen.nuclei > 0), rel=0.04)
+    assert zoomed.width == pytest.approx(1.1 * lesson.width, rel=0.12)
+
+
+@pytest.mark.parametrize("zoom", [0.5, 1, 2])
+def test_each_object_has_its_own_width_at_any_zoom(zoom):
+    rows, columns = np.indices((90, 130))
+    labels = ((np.hypot(rows - 45, columns - 45) < 36) + 2 * (np.hypot(rows - 45, columns - 110) < 9))[None]
+    truth, places = Truth(labels), [(np.arange(side * zoom) + 0.5) / zoom for side in (90, 130)]
+    widths = 18 * 2 ** truth.maps(0, 0, *places, zoom)[0][-1, int(45 * zoom)]
+    assert widths[[int(45 * zoom), int(110 * zoom)]] == pytest.approx([72 * zoom, 18 * zoom], rel=0.06)
+    assert truth.width == pytest.approx(typical_width(labels))
+
+
+def test_a_model_of_format_1_can_be_trained_further(specimen):
+    old = Path(__file__).parents[1] / "stored/model-format-1/model.onnx"
+    tuned = cellweave.train(specimen.image[1], cells=specimen.cells, model=old, steps=3, **OPTIONS)
+    assert (
+        accuracy(specimen.cells, cellweave.segment(specimen.image[1], model=tuned, **OPTIONS).cells).ap50
+        > 0.7
+    )
 
 
 def test_labels_that_do_not_fit_are_refused(specimen):

@@ -1,14 +1,21 @@
 from importlib import resources
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cellweave
 from cellweave.errors import InputError
-from cellweave.models import layout, maps
+from cellweave.models import layout, maps, sums
+from cellweave.models.devices import check_placement, float_graph, open_session
 from cellweave.models.evidence import collect
 from cellweave.models.model import Model, load_model, sealed
+from cellweave.objects import Objects
+from cellweave.quality.reference import accuracy
 
 MODEL = load_model()
 
@@ -22,10 +29,32 @@ def test_other_and_newer_model_files_are_refused():
         Model(MODEL.data[:1000])
     body = MODEL.data[: -len(sealed(b""))]
     with pytest.raises(InputError, match="Upgrade cellweave"):
-        Model(sealed(body.replace(b'"format": 1', b'"format": 2')))
+        Model(sealed(body.replace(b'"format": 2', b'"format": 3')))
     for changed in (body, MODEL.data[:300_000] + b"?" + MODEL.data[300_001:]):
         with pytest.raises(InputError, match="checksum"):
             Model(changed)
+
+
+def test_accelerators_get_constant_float_weights_and_the_same_maps():
+    graph = onnx.load_from_string(data := float_graph(MODEL.data)).graph
+    constants = {item.name: item.data_type for item in graph.initializer}
+    weights = [name for node in graph.node if node.op_type == "Conv" for name in node.input[1:]]
+    assert {constants.get(name) for name in weights} == {onnx.TensorProto.FLOAT}
+    ball = (np.linalg.norm(np.indices((9, 48, 48)).T - (4, 24, 24), axis=-1).T < 9) * np.uint8(160)
+    planes, session = maps.gather({"nucleus": ball}, np.arange(9), 0), open_session(data, "cpu")
+    assert np.abs(session.run(None, {"planes": planes})[0] - MODEL.run(planes).astype(int)).mean() < 2
+    check_placement(session, "cpu")
+    with pytest.raises(InputError, match="did not take the network"):
+        check_placement(session, "coreml")
+
+
+def test_a_model_saved_by_the_first_release_gives_its_results():
+    stored = Path(__file__).parents[1] / "stored/model-format-1"
+    options = {"membrane": 0, "model": stored / "model.onnx"}
+    expected = tifffile.imread(stored / "cells.ome.tif")
+    for width, least in (({"diameter": 10}, 0.99), ({}, 0.9)):
+        cells = cellweave.segment(stored / "image.ome.tif", **options, **width).cells
+        assert accuracy(expected, cells).ap50 > least
 
 
 def test_a_thin_stack_is_seen_mirrored_too():
@@ -66,9 +95,16 @@ def test_evidence_matches_a_plain_count(shape, seed):
     rng = np.random.default_rng(seed)
     basins = rng.integers(6, size=shape, dtype=np.uint32)
     values = rng.integers(256, size=(*shape, 8), dtype=np.uint8)
-    evidence = collect(basins, np.zeros(5, int), values, "cells", 3, flat=False)
+    named, nuclei = range(1, basins.max() + 1), Objects(rng.integers(2, size=shape), np.array([0, 0.5]))
+    evidence = collect(basins, np.zeros(len(named), int), values, "cells", 3, False, nuclei)
+    outwards = (
+        (values[..., maps.TO_Z : maps.TO_X + 1] / 127 - 1) * np.moveaxis(np.indices(shape), 0, -1)
+    ).sum(-1)
+    assert np.allclose(evidence.bodies[1:, sums.OUTWARDS], [outwards[basins == b].sum() for b in named])
+    shares = nuclei.labels * 0.5 / max(nuclei.labels.sum(), 1)
+    assert np.allclose(evidence.bodies[1:, sums.NUCLEI], [shares[basins == b].sum() for b in named])
     assert np.allclose(
-        evidence.bodies[1:, 3], [values[basins == b, maps.DEPTH].sum() / 255 for b in range(1, 6)]
+        evidence.bodies[1:, sums.DEPTH], [values[basins == b, maps.DEPTH].sum() / 255 for b in named]
     )
     expected = {}
     for voxel in np.ndindex(shape):
@@ -80,5 +116,6 @@ def test_evidence_matches_a_plain_count(shape, seed):
                 expected[pair] = expected.get(pair, 0) + np.array([1, wall])
     assert list(map(tuple, evidence.pairs)) == sorted(expected)
     assert np.allclose(
-        evidence.contacts[:, [0, 2]], np.reshape([expected[p] for p in sorted(expected)], (-1, 2))
+        evidence.contacts[:, [sums.FACES, sums.WALL]],
+        np.reshape([expected[p] for p in sorted(expected)], (-1, 2)),
     )

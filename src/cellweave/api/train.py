@@ -12,14 +12,12 @@ from cellweave.errors import InputError, import_extra
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels, read_labels
 from cellweave.io.store.output import check_file, write_file
 from cellweave.labels.counts import renumber
-from cellweave.labels.depth import typical_width
+from cellweave.learning.lessons import Lesson
 from cellweave.models.layout import kinds_shown
 from cellweave.models.model import BUILTIN, Model, load_model
-from cellweave.models.scene import Scene
 from cellweave.pipeline.channels import Channels, read_scene, resolve_roles
 from cellweave.pipeline.inputs import check_grid, time_points
 from cellweave.progress import say, step
-from cellweave.resample import nearest
 from cellweave.stack import Stack
 
 _MOST_STEPS = 100_000
@@ -69,7 +67,7 @@ def train(
     if out is not None:
         check_file(Path(out), load_model, "cellweave model", overwrite)
     start, tuning = load_model(model), _learning("tuning", "Training")
-    lessons: list[tuple[Scene, str, np.ndarray, float]] = []
+    lessons: list[Lesson] = []
     for number, source in enumerate(images):
         stack = open_image(source, axes=axes, voxel_size=voxel_size)
         say(stack.describe())
@@ -104,8 +102,7 @@ def adapt_to(
 
 
 def _learning(module: str, purpose: str) -> ModuleType:
-    for library in ("torch", "onnx"):
-        import_extra(library, "train", purpose)
+    import_extra("torch", "train", purpose)
     return import_extra(f"cellweave.learning.{module}", "train", purpose)
 
 
@@ -113,9 +110,7 @@ def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _lessons(
-    stack: Stack, roles: Mapping[str, list[int]], kind: str, truth: Stack
-) -> Iterator[tuple[Scene, str, np.ndarray, float]]:
+def _lessons(stack: Stack, roles: Mapping[str, list[int]], kind: str, truth: Stack) -> Iterator[Lesson]:
     if kind not in kinds_shown(roles):
         option = "--nucleus" if kind == "nuclei" else "--membrane or --cytoplasm"
         raise InputError(f"Learning {kind} needs a channel that shows them. Name it with {option}.")
@@ -129,6 +124,4 @@ def _lessons(
             )
         is_whole = (np.diff(slices) == 1).any()
         for window in [np.s_[:]] if is_whole else [np.s_[z : z + 1] for z in slices]:
-            part = scene.part((window, slice(None), slice(None)))
-            pixel = part.spacing[2]
-            yield part, kind, labels[window], pixel * typical_width(nearest(labels[window], part.grid(pixel)))
+            yield Lesson(scene.part((window, slice(None), slice(None))), kind, labels[window])

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
+from cellweave.learning.lessons import Lesson
 from cellweave.learning.saving import with_record
-from cellweave.learning.tuning import Lesson, tune
+from cellweave.learning.tuning import tune
 from cellweave.models.finding import find
 from cellweave.models.joining import LEAST_CONFIDENCE
 from cellweave.models.model import Model
@@ -21,7 +22,7 @@ from cellweave.quality.estimate.score import quality
 
 ROUNDS = 2
 STEPS = 400
-_RATE, _SHARE = 3e-4, 0.4  # gentler than with true labels
+_RATE, _SHARE = 7e-4, 0.4  # gentler than with true labels
 _SURE = 0.8
 _FEWEST_SURE = 5
 _LEAST_GAIN = 0.04  # smaller gains of quality came as often with a loss of accuracy
@@ -78,7 +79,7 @@ def _lessons(
     # Even the least likely objects are wanted, so that their places are not taught as background.
     found = find(model, scene, widths, least=0)
     lessons = [
-        (scene, kind, objects.labels * np.where(sure, 1, -1).astype(np.int32)[objects.labels], widths[kind])
+        Lesson(scene, kind, objects.labels * np.where(sure, 1, -1).astype(np.int32)[objects.labels])
         for kind, objects in found.items()
         if (sure := objects.confidence >= _SURE).sum() >= _FEWEST_SURE
     ]

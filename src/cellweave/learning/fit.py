@@ -1,40 +1,30 @@
 """The training loop."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 import torch
 from torch.nn import functional
 
-from cellweave.learning.batches import cut_batch
-from cellweave.learning.examples import Example
+from cellweave.learning.batches import Batch
 from cellweave.learning.network import Network
 from cellweave.models.layout import INPUT_SCALE, KINDS, MAPS
 
-BATCH = 12
 # bfloat16 is three times as fast where the processor has it, and far slower where it doesn't.
 _PRECISION = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def fit(
-    network: Network,
-    groups: Sequence[tuple[float, Sequence[Example]]],
-    steps: int,
-    rate: float,
-    seed: int,
-    report: Callable[[int, float], None],
-) -> None:
-    """Train in place on groups of examples, each with its share of the planes."""
-    rng = np.random.default_rng(seed)
-    examples = [example for _, group in groups for example in group]
-    chances = np.concatenate([np.full(len(group), share / len(group)) for share, group in groups])
-    network.train().to(memory_format=torch.channels_last)
-    hidden = [p for n, p in network.named_parameters() if p.ndim == 4 and not n.startswith("head")]
-    others = [p for p in network.parameters() if all(p is not h for h in hidden)]
-    optimisers = [Muon(hidden, rate), torch.optim.AdamW(others, rate, weight_decay=0, fused=True)]
-    for step in range(steps):
-        chosen = rng.choice(len(examples), BATCH, p=chances / chances.sum())
-        inputs, targets, weights = map(torch.from_numpy, cut_batch([examples[i] for i in chosen], rng))
+class Trainer:
+    """A network in training, with the state of its optimisers."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network.to(memory_format=torch.channels_last)
+        hidden = [p for n, p in network.named_parameters() if p.ndim == 4 and not n.startswith("head")]
+        others = [p for p in network.parameters() if all(p is not h for h in hidden)]
+        self.optimisers = [Muon(hidden, 0), torch.optim.AdamW(others, 0, weight_decay=0, fused=True)]
+
+    def step(self, batch: Batch, rate: float) -> float:
+        """Learn from one batch, and return its loss."""
+        network = self.network
+        inputs, targets, weights = map(torch.from_numpy, batch)
         with torch.autocast("cpu", torch.bfloat16, enabled=_PRECISION is torch.bfloat16):
             features = network.features(
                 inputs.contiguous(memory_format=torch.channels_last).to(_PRECISION) * INPUT_SCALE
@@ -45,15 +35,24 @@ def fit(
         loss = _loss(outputs.view(len(KINDS), len(MAPS), -1), _by_block(targets), _by_block(weights))
         network.zero_grad()
         loss.backward()
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 50, 1, 1.4 * (1 - step / steps))
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 3)
+        for optimiser, share in zip(self.optimisers, (1, 0.4), strict=True):
+            optimiser.param_groups[0]["lr"] = rate * share
             optimiser.step()
-        report(step, loss.item())
-    network.eval()
+        return loss.item()
+
+
+def rate_share(step: int, steps: int, decay: float = 0.7) -> float:
+    """Return the share of the full rate: it rises, stays, and falls over the last `decay` of the steps."""
+    return float(np.min([(step + 1) / 50, 1, (1 - step / steps) / decay]))
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum with orthogonalised updates (Jordan et al. 2024). PyTorch's own takes no convolutions."""
+    """Momentum with orthogonalised updates (Jordan et al. 2024). PyTorch's own takes no convolutions.
+
+    Each filter turns by about `rate` radians a step, and its length is learned apart from that. The network
+    has no normalising layers, so filters that grew with every step would blow up its activations.
+    """
 
     def __init__(self, weights: list[torch.nn.Parameter], rate: float) -> None:
         super().__init__(weights, {"lr": rate})
@@ -62,16 +61,22 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         rate = self.param_groups[0]["lr"]
         for weight in self.param_groups[0]["params"]:
-            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-            momentum.lerp_(weight.grad, 0.05)
-            update = weight.grad.lerp(momentum, 0.95).flatten(1).bfloat16()
-            update /= update.norm() + 1e-7
-            for _ in range(5):
-                gram = update @ update.T
-                update = 3.4445 * update + (2.0315 * gram @ gram - 4.775 * gram) @ update
-            weight.mul_(1 - 0.05 * rate).sub_(
-                update.view(weight.shape), alpha=0.2 * rate * update.shape[1] ** 0.5
-            )
+            filters, slope = (part.permute(0, 2, 3, 1).flatten(1) for part in (weight, weight.grad))
+            length, stretch = filters.norm(dim=1, keepdim=True), (filters * slope).sum(dim=1, keepdim=True)
+            slope = slope * length - filters * (stretch / (length + 1e-12))
+            state = self.state[weight]
+            momentum = state.setdefault("momentum", torch.zeros_like(slope)).lerp_(slope, 0.05)
+            spread = state.setdefault("spread", stretch**2).lerp_(stretch**2, 0.01)
+            turn = slope.lerp(momentum, 0.95).bfloat16()
+            turn /= turn.norm() + 1e-12
+            for _ in range(4):
+                gram = turn @ turn.T
+                turn = torch.addmm(
+                    turn, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), turn, beta=3.4445
+                )
+            turned = filters - turn * (rate * length)
+            length *= torch.exp(-0.5 * rate * stretch / (spread.sqrt() + 1e-12))
+            filters.copy_(turned * (length / (turned.norm(dim=1, keepdim=True) + 1e-12)))
 
 
 def _by_block(maps: torch.Tensor) -> torch.Tensor:
@@ -89,5 +94,7 @@ def _loss(outputs: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor) -
         + 1.5 * ((got[3] - want[3]) ** 2 + (got[4] - want[4]) ** 2)
     )
     # Far from the usual width, only telling the width matters: the image will be rescaled.
-    relevance = (2.3 - 1.3 * want[5].abs()).clamp(0.15, 1)
-    return (weights * (relevance * outline + 0.4 * (0.15 + want[0]) * (got[5] - want[5]).abs())).mean()
+    relevance = (2.5 - 1.3 * (want[5] - 0.2).abs()).clamp(0.15, 1)
+    return (
+        weights * (relevance * outline + 0.4 * (0.15 + want[0]) * (got[5] - want[5].clamp(-3, 3)).abs())
+    ).mean()

@@ -23,7 +23,7 @@ _HEAD_GAIN = np.tile(np.repeat(1 / MAP_RANGES, 4), len(KINDS)).astype(np.float32
 
 def to_onnx(network: Network, planes: np.ndarray, record: Mapping[str, Any]) -> bytes:
     """Return a model file. `planes` are typical inputs, which set the range of each activation."""
-    traced = fx.symbolic_trace(network.fuse())
+    traced = fx.symbolic_trace(network)
     run = fx.Interpreter(traced, garbage_collect_values=False)
     with torch.no_grad():
         run.run(torch.from_numpy(planes).float() * INPUT_SCALE)
@@ -73,13 +73,15 @@ def _saved(model: onnx.ModelProto, record: Mapping[str, Any]) -> bytes:
     return sealed(model.SerializeToString())
 
 
-def from_onnx(data: bytes) -> Network:
-    """Return the network of a model file, ready to be trained further."""
+def from_onnx(data: bytes, wide: bool = False) -> Network:
+    """Return the network of a model file, ready to be trained further. `wide` adds the blocks it lacks."""
     stored = {
         item.name: numpy_helper.to_array(item) for item in onnx.load_from_string(data).graph.initializer
     }
-    network = Network().fuse()
+    network = Network(wide or "context.0.0.conv.weight" in stored)
     for name, parameter in network.named_parameters():
+        if name not in stored:
+            continue
         gain = _HEAD_GAIN if name.startswith("head") else 1
         values = (stored[name].T * stored[f"{name}.step"] / gain).T
         parameter.data = torch.from_numpy(np.ascontiguousarray(values, np.float32))
@@ -120,7 +122,9 @@ class _Graph:
             self._parameter(f"{name}.weight", weight, step, np.int8),
             self._parameter(f"{name}.bias", bias, step * np.float32(self.steps[source]), np.int32),
         ]
-        return self.add("Conv", [source, *parameters], strides=conv.stride, pads=conv.padding * 2)
+        return self.add(
+            "Conv", [source, *parameters], strides=conv.stride, pads=conv.padding * 2, dilations=conv.dilation
+        )
 
     def _parameter(self, name: str, values: np.ndarray, step: np.ndarray, dtype: type) -> str:
         levels = self.constant(np.round(values.T / step).T.astype(dtype), name)

@@ -1,32 +1,56 @@
 """Training examples from the simulator."""
 
-import numpy as np
+from dataclasses import replace
 
-from cellweave.learning.batches import SIDE
+import numpy as np
+from numpy.random import Generator
+
 from cellweave.learning.examples import Example, Truth
 from cellweave.models.contrast import normalise, to_bytes
-from cellweave.models.layout import ROLES, STRIDE
-from cellweave.resample import resample
-from cellweave.simulate.fields import log_uniform, texture
-from cellweave.simulate.specimen import random_specimen
+from cellweave.models.maps import view_axes
+from cellweave.resample import nearest, resample
+from cellweave.simulate import families
+from cellweave.simulate.fields import log_uniform
+from cellweave.simulate.sampling import Sample, draw, middle_plane, project, random_family
 
-N, M, C = ROLES
+_STACKS = {
+    (96, 96, 96): 0.3,
+    (72, 104, 104): 0.3,
+    (40, 128, 128): 0.25,
+    (16, 160, 160): 0.07,
+    (5, 192, 192): 0.08,
+}
 
 
-def simulated_example(seed: int) -> Example:
-    rng = np.random.default_rng([seed, 2])
-    # A few are far too large or small, from which the network learns to tell the scale.
-    diameter = log_uniform(*[(13, 38), (5.5, 13), (38, 130)][rng.choice(3, p=[0.78, 0.08, 0.14])], rng)
-    # Thin stacks and narrow blocks end in padding, so the network must meet it, and at any depth.
-    depth = rng.choice([SIDE, int(rng.integers(28, SIDE))], p=[0.7, 0.3])
-    shape = tuple(([depth, SIDE, SIDE] - rng.integers(STRIDE, size=3)).tolist())
-    specimen = random_specimen(shape, diameter, seed)
-    image, cells, nuclei = specimen.image, specimen.fine_cells, specimen.fine_nuclei
-    if rng.random() < 0.025:  # nothing but noise
-        image = rng.poisson(log_uniform(0.05, 50, rng) * texture(image.shape[1:], 40, 0.1, rng), image.shape)
-        cells, nuclei = np.zeros_like(cells), np.zeros_like(nuclei)
-    choices = [[N]] * 4 + [[N, M]] * 3 + [[N, C], [N, M, C]]
-    if not specimen.stains.unmarked:
-        choices += [[M]] * 5 + [[C], [M, C]]
-    channels = {role: to_bytes(resample(normalise(c), shape)) for role, c in zip(ROLES, image, strict=True)}
-    return Example(channels, {"cells": Truth(cells), "nuclei": Truth(nuclei)}, choices)
+def simulated_stack(rng: Generator) -> Example:
+    shape = list(_STACKS)[rng.choice(len(_STACKS), p=list(_STACKS.values()))]
+    # Some sides end inside a stride, so that the network meets padding.
+    shape = np.subtract(shape, rng.integers(4, size=3) * (rng.random() < 0.5)).tolist()
+    # Objects are often flat, or stretched along z by a mismatch of refractive index.
+    depth = round(shape[0] / log_uniform(0.7, 1.8, rng)) if rng.random() < 0.45 else shape[0]
+    sample = draw(random_family(False, rng), (max(depth, 2), *shape[1:]), _width(rng), rng)
+    return as_example(replace(sample, labels={kind: nearest(v, shape) for kind, v in sample.labels.items()}))
+
+
+def simulated_plane(rng: Generator) -> Example:
+    """Return a 2D image: mostly of a flat specimen, and now and then a section or a projection of a stack."""
+    width, way = _width(rng), rng.random()
+    if way < 0.02:
+        family = families.embryo if rng.random() < 0.5 else families.section
+        return as_example(project(draw(family, (int(min(1.3 * width, 30)), 128, 128), width, rng)))
+    if way < 0.07:
+        return as_example(middle_plane(draw(random_family(False, rng), (15, 128, 128), width, rng)))
+    side = 176 if width < 40 else 288
+    return as_example(draw(random_family(True, rng), (1, side, side), width, rng))
+
+
+def as_example(sample: Sample) -> Example:
+    truth = {kind: Truth(labels) for kind, labels in sample.labels.items()}
+    shape = next(iter(sample.labels.values())).shape
+    image = {role: to_bytes(resample(normalise(light), shape)) for role, light in sample.channels.items()}
+    alone = [[role] for role in image if role == "nucleus" or not sample.needs_nuclei]
+    return Example(image, truth, [list(image)] * 4 + alone, sorted(set(view_axes(shape))))
+
+
+def _width(rng: Generator) -> float:
+    return log_uniform(*[(13, 30), (7, 13), (30, 90)][rng.choice(3, p=[0.8, 0.09, 0.11])], rng)

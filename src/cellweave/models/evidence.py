@@ -1,16 +1,21 @@
-"""What the maps say about each basin, and about each contact between two: the judges' features."""
+"""The features from which a model judges whether two basins are one object, and whether an object is right.
+
+New features go last: a model file reads as many as it was fitted on.
+"""
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
-from cellweave.labels.pairs import add_up_pairs
-from cellweave.models.maps import DEPTH, EDGE, INSIDE, OCTAVES, SQUARED_DEPTH, TO_Z
-from cellweave.threads import in_threads
+from cellweave.labels.counts import sizes
+from cellweave.models import layout, sums
+from cellweave.models.maps import DEPTH
+from cellweave.objects import Objects
 
-_SLAB = 16  # planes; fixed, so that the sums don't depend on the number of threads
-_BODY_SUMS, _CONTACT_SUMS = 11, 10
+_PER_VOXEL = slice(sums.INSIDE, sums.OCTAVES + 1)
+_PER_AREA = slice(sums.BORDER_FACES, sums.FREE_CONTRAST + 1)
+_PER_FACE = slice(sums.PASS_DEPTH, sums.CONTACT_DISAGREEMENT + 1)
+_POSITION, _DIRECTION = slice(sums.Z, sums.X + 1), slice(sums.TO_Z, sums.TO_X + 1)
 
 
 @dataclass(frozen=True)
@@ -18,34 +23,50 @@ class Evidence:
     """Sums over the voxels of each basin and the faces of each contact, which add up when basins join."""
 
     bodies: np.ndarray
-    peaks: np.ndarray  # each basin's greatest depth
     pairs: np.ndarray
     contacts: np.ndarray
+    peaks: np.ndarray  # each basin's greatest depth
     setting: tuple[float, ...]  # how the volume was seen; nothing of its content, so that blocks agree
     dimensions: int
+    guided: bool  # by nuclei
 
     def grouped(self, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the bodies and peaks of groups of basins."""
         peaks = np.zeros(len(group))
         np.maximum.at(peaks, group, self.peaks)
-        return np.stack([np.bincount(group, sums, len(group)) for sums in self.bodies.T], axis=1), peaks
+        return _by_label(group, self.bodies, len(group)), peaks
 
     def pair_features(self, pairs: np.ndarray, contacts: np.ndarray, group: np.ndarray) -> np.ndarray:
         """Return a row for each pair of touching groups, from which to judge whether they are one object."""
         bodies, peaks = self.grouped(group)
-        size = bodies[:, 0]
+        size, area = bodies[:, sums.VOXELS], self._area(bodies)
         small, large = np.where(size[pairs[:, :1]] > size[pairs[:, 1:]], pairs[:, ::-1], pairs).T
-        faces, depth, saddle = contacts[:, :1], contacts[:, 1:2] + 1e-3, self._saddle(contacts)
+        faces = contacts[:, sums.FACES]
+        saddle = contacts[:, sums.DEPTH_11] / (contacts[:, sums.DEPTH_10] + 1e-20)
+        surface = bodies[:, sums.FREE_FACES] + np.bincount(pairs.ravel(), faces.repeat(2), len(group))
+        plain, shape = self._body_features(bodies, peaks), self._shape_features(bodies, surface)
+        offset = _centres(bodies[large]) - _centres(bodies[small])
+        offset /= np.linalg.norm(offset, axis=1, keepdims=True) + 1e-3
         columns = [
             np.log(faces),
-            np.log(faces[:, 0] / size[small] ** (1 - 1 / self.dimensions)),
-            np.log(faces[:, 0] / size[large] ** (1 - 1 / self.dimensions)),
-            contacts[:, 1:6] / faces,
-            contacts[:, 6:8] / depth,
+            np.log(faces / area[small]),
+            np.log(faces / area[large]),
+            contacts[:, _PER_FACE] / faces[:, None],
+            contacts[:, [sums.DEEP_WALL, sums.DEEP_PARTING]] / (contacts[:, [sums.PASS_DEPTH]] + 1e-3),
             saddle,
-            (saddle / (np.minimum(peaks[small], peaks[large]) + 0.01)),
-            *(self._body_features(bodies[side], peaks[side]) for side in (small, large)),
+            saddle / (np.minimum(peaks[small], peaks[large]) + 0.01),
+            plain[small],
+            plain[large],
             np.tile(self.setting, (len(pairs), 1)),
+            shape[small],
+            shape[large],
+            self._shape_features(bodies[small] + bodies[large], surface[small] + surface[large] - 2 * faces),
+            # A fragment's directions point towards the rest of its object.
+            (bodies[small, _DIRECTION] * offset).sum(axis=1) / size[small],
+            (bodies[large, _DIRECTION] * offset).sum(axis=1) / size[large],
+            faces / surface[small],
+            contacts[:, sums.IN_NUCLEUS] / faces,
+            np.full(len(pairs), self.guided),
         ]
         return np.column_stack(columns)
 
@@ -57,146 +78,99 @@ class Evidence:
         `joins` holds how likely each pair that was left apart is to be one object.
         """
         bodies, peaks = self.grouped(group)
-        count, ends = len(group), pairs.T.ravel()
-        size = np.maximum(bodies[:, 0], 1)
-        outer = np.stack([np.bincount(ends, np.tile(sums, 2), count) for sums in contacts.T], axis=1)
+        count, ends, others = len(group), pairs.T.ravel(), pairs.T[::-1].ravel()
+        size, area = np.maximum(bodies[:, sums.VOXELS], 1), self._area(bodies)
+        outer = _by_label(ends, np.tile(contacts, (2, 1)), count)
         doubts = np.zeros((2, count))
         np.maximum.at(doubts[0], ends, np.tile(joins, 2))
-        np.maximum.at(
-            doubts[1], ends, np.tile(joins, 2) * np.minimum(size[pairs.T[::-1].ravel()] / size[ends], 1)
-        )
-        # What was joined may be two objects: the second largest basin, and how firm the joins were.
+        np.maximum.at(doubts[1], ends, np.tile(joins, 2) * np.minimum(size[others] / size[ends], 1))
+        # What was joined may be two objects: the share of the largest basin, and how firm the joins were.
         within = group[self.pairs[:, 0]] == group[self.pairs[:, 1]]
-        inner = np.stack(
-            [np.bincount(group[self.pairs[within, 0]], sums[within], count) for sums in self.contacts.T], 1
-        )
+        inner = _by_label(group[self.pairs[within, 0]], self.contacts[within], count)
         largest = np.zeros(count)
-        np.maximum.at(largest, group, self.bodies[:, 0])
-        area = size ** (1 - 1 / self.dimensions)
+        np.maximum.at(largest, group, self.bodies[:, sums.VOXELS])
         columns = [
             self._body_features(bodies, peaks),
             doubts.T,
             largest / size,
             *(
-                np.column_stack([sums[:, 0] / area, sums[:, 1:6] / (sums[:, :1] + 1)])
-                for sums in (outer, inner)
+                np.column_stack(
+                    [part[:, sums.FACES] / area, part[:, _PER_FACE] / (part[:, [sums.FACES]] + 1)]
+                )
+                for part in (outer, inner)
             ),
             np.tile(self.setting, (count, 1)),
+            self._shape_features(bodies, bodies[:, sums.FREE_FACES] + outer[:, sums.FACES]),
+            bodies[:, sums.FREE_CONTRAST] / (bodies[:, sums.FREE_FACES] + 1),
+            np.full(count, self.guided),
         ]
         return np.column_stack(columns)
 
-    def _body_features(self, bodies: np.ndarray, peaks: np.ndarray) -> np.ndarray:
-        size = np.maximum(bodies[:, :1], 1)
-        area = size ** (1 - 1 / self.dimensions)
-        return np.column_stack(
-            [np.log(size) / self.dimensions, peaks, bodies[:, 1:8] / size, bodies[:, 8:] / area]
+    def holds_fragment(self, pairs: np.ndarray, group: np.ndarray) -> np.ndarray:
+        """Tell which pairs are a cell with a nucleus and a much smaller one, wholly in view, without any."""
+        if not self.guided or self.dimensions == 2:  # a section misses many nuclei
+            return np.zeros(len(pairs), bool)
+        columns = self.bodies[:, [sums.VOXELS, sums.NUCLEI, sums.CUT_FACES]]
+        size, nuclei, cut = _by_label(group, columns, len(group)).T
+        small, large = np.where(size[pairs[:, :1]] > size[pairs[:, 1:]], pairs[:, ::-1], pairs).T
+        return (
+            (nuclei[small] < 0.15)
+            & (nuclei[large] > 0.5)
+            & (2 * size[small] < size[large])
+            & (cut[small] == 0)
         )
 
-    @staticmethod
-    def _saddle(contacts: np.ndarray) -> np.ndarray:
-        """A soft maximum of the depth over a contact."""
-        return contacts[:, 9] / (contacts[:, 8] + 1e-20)
+    def _area(self, bodies: np.ndarray) -> np.ndarray:
+        return np.maximum(bodies[:, sums.VOXELS], 1) ** (1 - 1 / self.dimensions)
+
+    def _body_features(self, bodies: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+        size = np.maximum(bodies[:, [sums.VOXELS]], 1)
+        per_area = bodies[:, _PER_AREA] / self._area(bodies)[:, None]
+        return np.column_stack(
+            [np.log(size) / self.dimensions, peaks, bodies[:, _PER_VOXEL] / size, per_area]
+        )
+
+    def _shape_features(self, bodies: np.ndarray, surface: np.ndarray) -> np.ndarray:
+        """Return how well each body fits what the network says of its centre and its width."""
+        size, centre = np.maximum(bodies[:, sums.VOXELS], 1), _centres(bodies)
+        radius = np.sqrt(np.maximum(bodies[:, sums.RADIUS_SQUARED] / size - (centre**2).sum(axis=1), 0) + 1)
+        inwards = (centre * bodies[:, _DIRECTION]).sum(axis=1) - bodies[:, sums.OUTWARDS]
+        width = (9 if self.dimensions == 3 else 16 / np.pi) * size / (surface + 1)
+        columns = [
+            bodies[:, sums.LENGTH] / size,
+            inwards / (radius * bodies[:, sums.LENGTH] + 1e-3),
+            np.linalg.norm(bodies[:, _DIRECTION], axis=1) / size,
+            np.log(radius) - np.log(size) / self.dimensions,
+            np.log2(width / told_widths(bodies)).clip(-3, 2),
+            np.minimum(bodies[:, sums.NUCLEI], 2.5),
+        ]
+        return np.column_stack(columns)
+
+
+def told_widths(bodies: np.ndarray) -> np.ndarray:
+    """Return how many voxels wide the network says that each body's object is."""
+    levels = 64 * bodies[:, sums.OCTAVES] / np.maximum(bodies[:, sums.VOXELS], 1)
+    return layout.WIDTH * 2 ** ((levels / 128 - 1) * layout.MAP_RANGES[layout.MAPS.index("width")])
 
 
 def collect(
-    basins: np.ndarray, peaks: np.ndarray, maps: np.ndarray, kind: str, views: int, flat: bool
-) -> Evidence:
+    basins: np.ndarray, peaks: np.ndarray, maps: np.ndarray, kind: str, views: int, flat: bool,
+    nuclei: Objects | None = None,
+) -> Evidence:  # fmt: skip
     """Sum the maps over the basins and their contacts. If `flat`, each plane stands alone."""
-
-    def add_up(start: int) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
-        present = basins[max(start - 1, 0) : start + _SLAB]
-        top = int(present.max())
-        low = int(present.min(initial=top, where=present > 0))
-        bodies = np.zeros((top + 1 - low, _BODY_SUMS))
-        return low, bodies, *_add_up(basins, maps, start, min(start + _SLAB, len(basins)), flat, low, bodies)
-
-    lows, parts, pairs, contacts = zip(*in_threads(add_up, range(0, len(basins), _SLAB)), strict=True)
-    bodies = np.zeros((len(peaks) + 1, _BODY_SUMS))
-    for low, part in zip(lows, parts, strict=True):
-        bodies[low : low + len(part)] += part
-    setting = (kind == "cells", flat, views == 1)
+    labels, shares = np.zeros((0, 0, 0), np.uint32), np.zeros(0)
+    if nuclei:
+        labels = np.ascontiguousarray(nuclei.labels, np.uint32)
+        size = sizes(labels)
+        shares = nuclei.confidence[: len(size)] / np.maximum(size, 1)
+    added = sums.add_up(basins, maps, flat, views > 1, labels, shares)
     heights = np.append(0, maps.reshape(-1, maps.shape[-1])[peaks, DEPTH] / 255)
-    return Evidence(
-        bodies, heights, *add_up_pairs(np.concatenate(pairs), np.concatenate(contacts)), setting, 3 - flat
-    )
+    return Evidence(*added, heights, (kind == "cells", flat, views == 1), 3 - flat, bool(nuclei))
 
 
-@numba.njit(cache=True, nogil=True)
-def _add_up(
-    basins: np.ndarray, maps: np.ndarray, start: int, stop: int, flat: bool, low: int, bodies: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fill `bodies`, whose first row is basin `low`, and return the contacts of the planes start to stop."""
-    head, used = np.zeros(len(bodies), np.int64), 1
-    links, contacts = np.zeros((1024, 3), np.int64), np.zeros((1024, _CONTACT_SUMS))
-    for z in range(start, stop):
-        for y in range(basins.shape[1]):
-            while used + 3 * basins.shape[2] > len(links):
-                links = np.concatenate((links, np.zeros_like(links)))
-                contacts = np.concatenate((contacts, np.zeros_like(contacts)))
-            used = _add_row(basins, maps, z, y, flat, low, bodies, head, links, contacts, used)
-    return links[1:used, :2].copy(), contacts[1:used].copy()
+def _by_label(labels: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    return np.stack([np.bincount(labels, column, count) for column in rows.T], axis=1)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _add_row(
-    basins: np.ndarray, maps: np.ndarray, z: int, y: int, flat: bool, low: int, bodies: np.ndarray,
-    head: np.ndarray, links: np.ndarray, contacts: np.ndarray, used: int,
-) -> int:  # fmt: skip
-    """Contacts are a linked list of (basin, larger basin, next) under each basin."""
-    depth, rows, columns = basins.shape
-    for x in range(columns):
-        own = np.int64(basins[z, y, x])
-        body = own - low
-        inside, edge, deep = (
-            maps[z, y, x, INSIDE] / 255,
-            maps[z, y, x, EDGE] / 255,
-            maps[z, y, x, DEPTH] / 255,
-        )
-        spread = 10 * (maps[z, y, x, SQUARED_DEPTH] / 255 - deep * deep)  # how much the views disagree
-        if own:
-            bodies[body, 0] += 1
-            bodies[body, 1] += inside
-            bodies[body, 2] += edge * (1 - edge)
-            bodies[body, 3] += deep
-            bodies[body, 4] += spread
-            bodies[body, 5] += deep * deep
-            bodies[body, 6] += deep * edge
-            bodies[body, 7] += maps[z, y, x, OCTAVES] / 64
-            bodies[body, 8] += (
-                (not flat and z in (0, depth - 1)) + (y in (0, rows - 1)) + (x in (0, columns - 1))
-            )
-        for axis in range(1 if flat else 0, 3):
-            k, j, i = max(z - (axis == 0), 0), max(y - (axis == 1), 0), max(x - (axis == 2), 0)
-            other = np.int64(basins[k, j, i])
-            if other == own:
-                continue
-            if not own or not other:
-                bodies[own + other - low, 9] += 1
-                bodies[own + other - low, 10] += abs(inside - maps[k, j, i, INSIDE] / 255)
-                continue
-            first, second = min(own, other), max(own, other)
-            entry = head[first - low]
-            while entry and links[entry, 1] != second:
-                entry = links[entry, 2]
-            if not entry:
-                entry, used = used, used + 1
-                links[entry, 0], links[entry, 1], links[entry, 2] = first, second, head[first - low]
-                head[first - low] = entry
-            lower, wall = min(deep, maps[k, j, i, DEPTH] / 255), max(edge, maps[k, j, i, EDGE] / 255)
-            # Directions to the centre part at a true border, and run on inside an object.
-            parting = (float(maps[z, y, x, TO_Z + axis]) - float(maps[k, j, i, TO_Z + axis])) / 64
-            sums = (
-                1.0,
-                lower,
-                wall,
-                parting,
-                inside,
-                spread,
-                lower * wall,
-                lower * parting,
-                lower**10,
-                lower**11,
-            )
-            for number in range(_CONTACT_SUMS):
-                contacts[entry, number] += sums[number]
-    return used
+def _centres(bodies: np.ndarray) -> np.ndarray:
+    return bodies[:, _POSITION] / np.maximum(bodies[:, [sums.VOXELS]], 1)

@@ -5,8 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from cellweave.composition.seeding import one_cell_per_nucleus
 from cellweave.labels.pieces import keep_largest_pieces
-from cellweave.models.joining import LEAST_CONFIDENCE, find_objects
+from cellweave.models.giants import SURE, with_giants
+from cellweave.models.joining import LEAST_CONFIDENCE, Candidates, find_candidates
+from cellweave.models.layout import KINDS
 from cellweave.models.maps import INSIDE, predict, turn_maps, view_axes
 from cellweave.models.model import Model
 from cellweave.models.scene import Scene
@@ -17,6 +20,8 @@ from cellweave.resample import nearest, resample_labels
 BEST_WIDTH = {"cells": 19.0, "nuclei": 16.0}
 """How many of its pixels wide the network likes objects to be."""
 _LEAST_WIDTH = 12.0
+_TOO_LARGE, _COARSER = 1.8, 3.0  # objects this many times the typical width get a second, coarser look
+_SETTLED = 0.8  # a confidence that needs none
 
 
 def working_pixels(scene: Scene, widths: Mapping[str, float]) -> dict[str, float]:
@@ -28,7 +33,7 @@ def working_pixels(scene: Scene, widths: Mapping[str, float]) -> dict[str, float
     }
     finest, coarsest = min(pixels.values()), max(pixels.values())
     # One pass of the network gives both kinds, if their scales are close.
-    return pixels if coarsest > 1.35 * finest else dict.fromkeys(pixels, float(np.sqrt(finest * coarsest)))
+    return pixels if coarsest > 1.6 * finest else dict.fromkeys(pixels, float(np.sqrt(finest * coarsest)))
 
 
 def find(
@@ -39,26 +44,73 @@ def find(
     least: float = LEAST_CONFIDENCE,
 ) -> dict[str, Objects]:
     """Return the objects of each kind in `widths` with at least that confidence, each one connected piece."""
-    pixels, found = working_pixels(scene, widths), {}
-    passes = sorted(set(pixels.values()))
+    found: dict[str, Objects] = {}
+    if scene.nuclei is not None:
+        found["nuclei"] = Objects(scene.nuclei, np.sign(np.arange(scene.nuclei.max(initial=0) + 1.0)))
+    # Nuclei come first, since they guide the cells.
+    wanted = {kind: widths[kind] for kind in ("nuclei", "cells") if kind in widths and kind not in found}
+    pixels = working_pixels(scene, wanted) if wanted else {}
+    passes = list(dict.fromkeys(pixels.values()))
     for number, pixel in enumerate(passes):
-        kinds, axes = [kind for kind in pixels if pixels[kind] == pixel], view_axes(scene.grid(pixel))
 
         def report(done: float, number: int = number) -> None:
             advance((number + 0.8 * done) / len(passes))
 
-        for kind, maps in predict(model, scene.at(pixel), kinds, axes, report).items():
-            if not scene.shows(kind):
-                maps.fill(0)
-            objects = find_objects(model, maps, kind, len(set(axes)), len(maps) == 1, least)
-            back = [(1 / size, -start / size) for size, start in scene.placed(pixel)]
-            labels, old = keep_largest_pieces(
-                resample_labels(objects.labels, maps[..., INSIDE], scene.shape, back)
+        kinds = [kind for kind in pixels if pixels[kind] == pixel and scene.shows(kind)]
+        fine = _Pass(model, scene, pixel, kinds, report)
+        for kind in kinds:
+            nuclei, seeded = found.get("nuclei"), scene.nuclei is not None
+            objects = _find_kind(fine, kind, widths[kind], nuclei, 0 if seeded else least)
+            found[kind] = (
+                one_cell_per_nucleus(objects, nuclei.labels, scene.spacing, least)
+                if nuclei and seeded
+                else objects
             )
-            found[kind] = replace(objects, labels=labels, confidence=objects.confidence[np.append(0, old)])
-    if scene.nuclei is not None:
-        found["nuclei"] = Objects(scene.nuclei, np.sign(np.arange(scene.nuclei.max(initial=0) + 1.0)))
-    return {kind: found[kind] for kind in ("cells", "nuclei") if kind in found}
+    return {
+        kind: found.get(kind) or Objects(np.zeros(scene.shape, np.uint16), np.zeros(1))
+        for kind in KINDS
+        if kind in widths or kind in found
+    }
+
+
+class _Pass:
+    """The network's maps of a scene at one scale. Each kind's are used once, and then freed."""
+
+    def __init__(
+        self,
+        model: Model,
+        scene: Scene,
+        pixel: float,
+        kinds: Sequence[str],
+        advance: Advance = lambda done: None,
+    ) -> None:
+        self.model, self.scene, self.pixel, self.axes = model, scene, pixel, view_axes(scene.grid(pixel))
+        self.maps = predict(model, scene.at(pixel), kinds, self.axes, advance) if kinds else {}
+
+    def candidates(self, kind: str, nuclei: Objects | None) -> tuple[Candidates, np.ndarray]:
+        """Return the candidates, and the foreground map that places their outlines."""
+        nuclei = nuclei and replace(nuclei, labels=self.scene.labels_at(nuclei.labels, self.pixel))
+        maps = self.maps.pop(kind)
+        found = find_candidates(self.model, maps, kind, len(set(self.axes)), len(maps) == 1, nuclei)
+        return found, np.ascontiguousarray(maps[..., INSIDE])
+
+    def on_image(self, objects: Objects, inside: np.ndarray) -> Objects:
+        back = [(1 / size, -start / size) for size, start in self.scene.placed(self.pixel)]
+        labels, old = keep_largest_pieces(resample_labels(objects.labels, inside, self.scene.shape, back))
+        return replace(objects, labels=labels, confidence=objects.confidence[np.append(0, old)])
+
+
+def _find_kind(fine: _Pass, kind: str, width: float, nuclei: Objects | None, least: float) -> Objects:
+    """Return the objects of one pass. Those too large for its scale are found again at a coarser one."""
+    candidates, inside = fine.candidates(kind, nuclei)
+    objects = fine.on_image(candidates.kept(least), inside)
+    too_large = candidates.width * fine.pixel > _TOO_LARGE * width
+    if not (too_large & (candidates.confidence < _SETTLED)).any():
+        return objects
+    doubted = fine.on_image(replace(candidates, confidence=too_large * 1.0).kept(), inside).labels > 0
+    coarse = _Pass(fine.model, fine.scene, _COARSER * fine.pixel, [kind])
+    candidates, inside = coarse.candidates(kind, nuclei)
+    return with_giants(objects, coarse.on_image(candidates.kept(SURE), inside), doubted)
 
 
 def view_masks(
@@ -74,7 +126,7 @@ def view_masks(
     channels, masks = scene.at(pixel), []
     for axis in axes:
         maps = predict(model, channels, [kind], [axis])[kind] * scene.shows(kind)
-        objects = find_objects(model, turn_maps(maps, axis), kind, 1, flat=True)
+        objects = find_candidates(model, turn_maps(maps, axis), kind, 1, flat=True).kept()
         masks.append(nearest(np.moveaxis(objects.labels, 0, axis), scene.shape))
         advance(len(masks) / len(axes))
     return masks

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-FORMAT = 1
+FORMAT = 2
 """The version of a model file."""
 
 ROLES = ("nucleus", "membrane", "cytoplasm")
@@ -24,7 +24,7 @@ MAPS = ("inside", "edge", "depth", "rows", "columns", "width")
 MAP_RANGES = np.array([6, 6, 6, 1, 1, 3])
 """A saved model gives each map as a byte, from minus its range (0) to its range (256)."""
 WIDTH = 18.0
-"""The `width` map is the objects' typical width in octaves above this many pixels."""
+"""The `width` map is each object's own width, in octaves above this many pixels."""
 
 
 def kinds_shown(roles: Collection[str]) -> list[str]:

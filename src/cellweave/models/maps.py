@@ -1,6 +1,7 @@
 """Running the network through a volume along its axes, and averaging what the views say of each voxel."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numba
 import numpy as np
@@ -51,7 +52,7 @@ def predict(
             model,
             {role: np.flip(image, mirrored) for role, image in channels.items()},
             axis,
-            _tables(axis, axes, mirrored),
+            _tables(axis, tuple(axes), mirrored),
             None if occupied is None else np.flip(occupied, mirrored),
             {kind: np.flip(volume, mirrored) for kind, volume in maps.items()},
             report,
@@ -59,6 +60,22 @@ def predict(
         if number == 0 and len(axes) > 1:
             occupied = np.logical_or.reduce([volume[..., INSIDE] >= _TRACE for volume in maps.values()])
     return maps
+
+
+def predict_planes(
+    model: Model, channels: Channels, kinds: Sequence[str], planes: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return the maps of only some XY planes, from one look at each."""
+    output = model.run(gather(channels, planes, 0))
+    shape = (len(planes), *next(iter(channels.values())).shape[1:], len(FIELDS))
+    maps = {kind: np.zeros(shape, np.uint8) for kind in kinds}
+    for kind, volume in maps.items():
+        _add(output, _first_output(kind), _tables(0, (0,), ()), volume.view(np.uint64)[..., 0])
+    return maps
+
+
+def _first_output(kind: str) -> int:
+    return 4 * len(layout.MAPS) * layout.KINDS.index(kind)
 
 
 def _add_view(
@@ -82,7 +99,7 @@ def _add_view(
             output = model.run(gather(cropped, np.arange(planes.start, planes.stop), axis))
             for kind, volume in maps.items():
                 voxels = np.moveaxis(volume.view(np.uint64)[..., 0], axis, 0)[planes, *window]
-                _add(output, 4 * len(layout.MAPS) * layout.KINDS.index(kind), tables, voxels)
+                _add(output, _first_output(kind), tables, voxels)
         advance(planes.stop / depth)
 
     in_threads(run, range(0, depth, batch))
@@ -127,7 +144,8 @@ def _window(occupied: np.ndarray) -> tuple[slice, ...]:
     )
 
 
-def _tables(axis: int, axes: Sequence[int], mirrored: Sequence[int]) -> np.ndarray:
+@cache
+def _tables(axis: int, axes: tuple[int, ...], mirrored: tuple[int, ...]) -> np.ndarray:
     """Return what each byte of each of the network's maps adds to a voxel, whose 8 fields are one integer."""
     values = {name: decode(np.arange(256), name) for name in layout.MAPS}
     shares = np.zeros((len(layout.MAPS), 256, len(FIELDS)))

@@ -8,19 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from cellweave.errors import InputError, check_format, damaged, reading
+from cellweave.models.devices import check_device, check_placement, open_session
 from cellweave.models.layout import FORMAT
 
 BUILTIN = "builtin"
-DEVICES = {
-    "cpu": "CPUExecutionProvider",
-    "cuda": "CUDAExecutionProvider",
-    "coreml": "CoreMLExecutionProvider",
-    "directml": "DmlExecutionProvider",
-    "rocm": "MIGraphXExecutionProvider",
-}
 _CHECKSUM = b"\x72\x14\x0a\x08checksum\x12\x08"  # starts an entry of ONNX's metadata, with a value of 8 bytes
 
 
@@ -34,20 +27,17 @@ class Model:
 
     def __init__(self, data: bytes, device: str = "cpu", name: str = BUILTIN) -> None:
         self.data, self.device, self.name = data, device.lower(), name
-        provider, checksum = _provider(self.device), -len(_CHECKSUM) - 8
+        check_device(self.device)
+        checksum = -len(_CHECKSUM) - 8
         is_whole = sealed(data[:checksum]) == data
         if data[checksum:].startswith(_CHECKSUM) and not is_whole:
             raise damaged(name, "its checksum does not match")
-        options = onnxruntime.SessionOptions()
-        # Our threads share out whole planes, which scales better than threads inside one layer.
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
         with reading(name):
-            self._session = onnxruntime.InferenceSession(data, options, [provider], enable_fallback=False)
+            self._session = open_session(data, self.device)
             stored = self._session.get_modelmeta().custom_metadata_map.get("cellweave", "{}")
             self.record: dict[str, Any] = json.loads(stored)
-        if provider not in self._session.get_providers():
-            raise InputError(f"The device {device!r} did not start. Check its driver, or use --device cpu.")
+        if self.device != "cpu":
+            check_placement(self._session, self.device)
         if "format" not in self.record:
             raise InputError(
                 f"{name} is not a cellweave model. Give one saved by --adapt or `cellweave train`."
@@ -67,7 +57,7 @@ class Model:
     def judge(self, question: str, features: np.ndarray) -> np.ndarray:
         """Return the probability of "join" for rows of pair features, or of "right" for object features."""
         inner, offset, outer, bias = (np.array(part, np.float32) for part in self.record["judges"][question])
-        hidden = np.maximum(features.astype(np.float32) @ inner + offset, 0)
+        hidden = np.maximum(features[:, : len(inner)].astype(np.float32) @ inner + offset, 0)
         return 0.5 + 0.5 * np.tanh((hidden @ outer + bias) / 2)
 
 
@@ -84,17 +74,3 @@ def load_model(model: str | os.PathLike[str] | Model = BUILTIN, device: str = "c
         )
     with reading(path):
         return Model(path.read_bytes(), device, str(path))
-
-
-def _provider(device: str) -> str:
-    present = [
-        name for name, provider in DEVICES.items() if provider in onnxruntime.get_available_providers()
-    ]
-    if device not in present:
-        cure = (
-            "Install the build of onnxruntime for it"
-            if device in DEVICES
-            else f"Name one of {', '.join(DEVICES)}"
-        )
-        raise InputError(f"There is no device {device!r} here, only: {', '.join(present)}. {cure}.")
-    return DEVICES[device]

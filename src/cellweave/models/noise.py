@@ -5,12 +5,15 @@ import numpy as np
 
 _TILE = (4, 64, 64)
 _FAR = 6  # pixels
-_SIGMAS = 6
+_SIGMAS = 7
 
 
 @numba.njit(cache=True, nogil=True)
 def has_structure(image: np.ndarray) -> bool:
-    """Tell whether neighbouring pixels are more alike than those a little apart, in any tile or overall."""
+    """Tell whether the image bends more over a few pixels than over one, in any tile or overall.
+
+    White noise bends alike at any distance, and uneven light hardly bends at all.
+    """
     depth, rows, columns = image.shape
     if columns < 3 * _FAR:
         return True
@@ -18,13 +21,15 @@ def has_structure(image: np.ndarray) -> bool:
     for z in range(0, depth, _TILE[0]):
         for y in range(0, rows, _TILE[1]):
             for x in range(0, columns, _TILE[2]):
-                tile = image[z : z + _TILE[0], y : y + _TILE[1], x : x + _TILE[2] + _FAR]
+                tile = image[z : z + _TILE[0], y : y + _TILE[1], x : x + _TILE[2] + 2 * _FAR]
                 total = squares = 0.0
                 for k in range(tile.shape[0]):
                     for j in range(tile.shape[1]):
-                        for i in range(tile.shape[2] - _FAR):
-                            own = float(tile[k, j, i])
-                            rise = (tile[k, j, i + _FAR] - own) ** 2 - (tile[k, j, i + 1] - own) ** 2
+                        row = tile[k, j]
+                        for i in range(_FAR, len(row) - _FAR):
+                            twice = 2 * float(row[i])
+                            far, near = row[i - _FAR] - twice + row[i + _FAR], row[i - 1] - twice + row[i + 1]
+                            rise = far**2 - near**2
                             total, squares = total + rise, squares + rise**2
                 if total > _SIGMAS * np.sqrt(squares):
                     return True

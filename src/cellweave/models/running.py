@@ -10,7 +10,7 @@ from cellweave.errors import InputError
 from cellweave.labels.counts import renumber
 from cellweave.labels.dtypes import label_dtype
 from cellweave.models.adapters.protocol import PlaneModel, Planes
-from cellweave.models.contrast import Range, normalise, sample_places
+from cellweave.models.contrast import CEILING, Range, normalise, real_values, sample_places
 from cellweave.models.noise import has_structure
 from cellweave.models.scene import Scene
 from cellweave.models.slicing import VIEWS, Slicing
@@ -109,6 +109,9 @@ def _pixel(model: PlaneModel, scene: Scene, kind: str, width: float) -> float:
 
 
 def _limits(values: np.ndarray, percentiles: Range | None) -> Range:
+    values = real_values(values)
+    if percentiles:  # the scene is normalised, so what lies above its ceiling is a speck
+        values = values[values < CEILING]
     dark, bright = np.percentile(values, percentiles or (1, 100)).tolist()
     return dark, max(bright, dark + _DIMMEST)
 

@@ -1,24 +1,33 @@
-"""Finding how wide the objects are, from a sample of the image.
+"""Finding how wide the objects are, by segmenting a sample of the image at a ladder of scales.
 
-The network tells the width of what it sees, and is right if the scale is within about a factor of two.
-It is also surest of where the centres are at such a scale, which tells which of its answers to believe.
+At a wrong scale the network finds few objects, or doubts them. At a nearly right one, it tells their width.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from cellweave.models import layout
-from cellweave.models.maps import decode, gather
+from cellweave.models.joining import find_candidates
+from cellweave.models.maps import Channels, predict, predict_planes, view_axes
 from cellweave.models.model import Model
 from cellweave.models.scene import Scene
 from cellweave.threads import in_threads
 
-_LADDER = 5.0 * 2 ** np.arange(6)  # widths to try, in pixels of the image
-_BLOCKS = 4
-_BLOCK = np.array([21, 112, 112])  # in the network's voxels
-_LEAST_OUTLINE = 3  # sampled pixels, for a look to count: an even field is no object
+_LADDER = 5.0 * 2 ** np.arange(7)  # widths to try, in pixels of the image
+_TILES = 6
+_TILE = np.array([27, 112, 112])  # in the network's voxels; three of its planes are segmented
+_FLAT_TILE = np.array([1, 176, 176])
+_BLOCKS, _BLOCK = 4, np.array([56, 104, 104])  # for telling two scales apart in 3D
+_APART, _CLOSE = 1.4, 0.5  # octaves between two such scales, and the ratio of their certainties
+_NARROW = 10  # pixels to either side
+_FEW = 10  # objects in the sample, at which a scale gets half the credit: a whole embryo is only one
+_NOTHING = 0.02  # the certainty of a fraction of one object
+_GRAIN = 6  # pixels of the image, below which objects may be grains of noise
+_CRUMB = 100  # pixels, below which a candidate counts as part of one
+_REACH = 1.3  # octaves from the width tried, beyond which the network's word hardly counts
 
 
 @dataclass(frozen=True)
@@ -26,8 +35,18 @@ class Look:
     """What the network makes of the sample when objects `tried` µm wide are brought to its usual width."""
 
     tried: float
-    seen: float
-    certainty: float
+    seen: float  # the width of the sure objects
+    certainty: float  # about the share of the candidates that are right, and less if they are few
+
+    @classmethod
+    def of(cls, tried: float, confidence: np.ndarray, area: np.ndarray, width: np.ndarray) -> "Look":
+        counts = np.minimum(area / _CRUMB, 1)
+        right = counts * confidence**1.5 * np.exp(-((np.log2(width / tried) / _REACH) ** 4))
+        seen = tried
+        if right.any():  # neither the smallest objects nor a few giants set the width
+            middle = np.linspace(0.4, 0.9, 21)
+            seen = np.exp(np.quantile(np.log(width), middle, method="inverted_cdf", weights=right).mean())
+        return cls(tried, float(seen), float(right.sum() / (counts.sum() + _FEW)))
 
 
 @dataclass(frozen=True)
@@ -50,60 +69,91 @@ def find_scales(model: Model, scene: Scene, kinds: Sequence[str]) -> dict[str, S
     points = _bright_points(scene)
     field = min(np.multiply(scene.shape, scene.spacing)[1:])
     ladder = [width for width in _LADDER * scene.spacing[2] if width < field] or [field]
-    rungs = [_look(model, scene, points, width) for width in ladder]
+    rungs = [_look(model, scene, kinds, points, width) for width in ladder]
     scales = {}
     for kind in kinds:
         looks = [rung[kind] for rung in rungs]
-        surest = max(look.certainty for look in looks)
-        if not (surest and scene.shows(kind)):
+        best, *others = sorted(looks, key=partial(_merit, scene), reverse=True)
+        if best.certainty < _NOTHING or not scene.shows(kind):
             scales[kind] = Scale(layout.WIDTH * scene.spacing[2], looks)
             continue
-        # Seen from far enough, a whole embryo is one sure blob, so the finest good look wins.
-        width = next(look for look in looks if look.certainty >= 0.9 * surest).seen
-        for _ in range(4):
-            look = _look(model, scene, points, width)[kind]
-            width = float(np.clip(look.seen, 0.6 * ladder[0], 1.5 * ladder[-1]))
-            if abs(np.log(width / look.tried)) < 0.1:
-                break
-        scales[kind] = Scale(width, looks)
+        rival = next((look for look in others if abs(np.log2(look.seen / best.seen)) > _APART), None)
+        if rival and scene.shape[0] > 1 and rival.certainty > _CLOSE * best.certainty:
+            # Gaps between rods, or a clump, can pass for cells in a plane, but seldom in all three views.
+            pair = [_look_in_3d(model, scene, kind, points, look.seen) for look in (best, rival)]
+            best = max(pair, key=partial(_merit, scene))
+        width = _look(model, scene, [kind], points, best.seen)[kind].seen
+        scales[kind] = Scale(float(np.clip(width, 0.6 * ladder[0], 1.5 * ladder[-1])), looks)
     return scales
 
 
+def _merit(scene: Scene, look: Look) -> float:
+    return look.certainty * min(look.seen / (_GRAIN * scene.spacing[2]), 1)
+
+
 def _bright_points(scene: Scene) -> np.ndarray:
-    """Return a few voxels, drawn where the image is bright."""
+    """Return some voxels in random order: by turns any bright one, and one in something bright and narrow.
+
+    By brightness alone, a few large objects would hide any number of small ones.
+    """
     rng = np.random.default_rng(0)
-    points = rng.integers(scene.shape, size=(20000, 3))
-    weight = np.sum([image[*points.T].clip(0.01, 1) ** 2 for image in scene.channels.values()], 0, float)
-    return rng.choice(points, _BLOCKS, p=weight / weight.sum())
+    points = rng.integers(scene.shape, size=(80_000, 3))
+    rows = (points + np.multiply.outer([0, -_NARROW, _NARROW], [0, 0, 1])[:, None]).clip(
+        0, np.subtract(scene.shape, 1)
+    )
+    weights = np.zeros((2, len(points)))
+    for image in scene.channels.values():
+        own, left, right = np.minimum(image[*rows.reshape(-1, 3).T], 1).reshape(3, -1)
+        weights += np.maximum([own - np.median(own), own - np.maximum(left, right)], 1e-3) ** 4
+    chosen = [rng.choice(len(points), 150, p=weight / weight.sum()) for weight in weights]
+    return points[np.ravel(chosen, "F")]
 
 
-def _look(model: Model, scene: Scene, points: np.ndarray, width: float) -> dict[str, Look]:
-    pixel = width / layout.WIDTH
+def _tiles(scene: Scene, points: np.ndarray, pixel: float, size: np.ndarray) -> list[tuple[slice, ...]]:
+    """Return windows around points that no earlier window holds."""
     covered = pixel / np.array(scene.spacing)
-    extent = np.minimum(np.ceil(_BLOCK * covered).astype(int), scene.shape)
-    steps = np.maximum(covered // 2, 1).astype(int).tolist()
+    extent = np.minimum(np.ceil(size * covered).astype(int), scene.shape)
+    steps, windows = np.maximum(covered // 2, 1).astype(int).tolist(), []
+    while len(points) and len(windows) < _TILES:
+        start = (points[0] - extent // 2).clip(0, scene.shape - extent)
+        windows.append(tuple(map(slice, start, start + extent, steps)))
+        points = points[((points < start) | (points >= start + extent)).any(axis=1)]
+        # Points near this window go last, or one large bright object would take all the windows.
+        is_near = (np.abs(points - start - extent // 2) * scene.spacing).max(axis=1) < size[2] * pixel
+        points = points[np.argsort(is_near, kind="stable")]
+    return windows
 
-    def sample(point: np.ndarray) -> np.ndarray:
-        start = (point - extent // 2).clip(0, scene.shape - extent)
-        block = scene.part(tuple(map(slice, start, start + extent, steps))).at(pixel)
-        depth, rows, columns = next(iter(block.values())).shape
-        output = model.run(
-            gather(block, np.unique(np.linspace(0, depth - 1, 5)[1:-1].round().astype(int)), 0)
-        )
-        return output[:, : (rows + 1) // 2, : (columns + 1) // 2, ::4].reshape(
-            -1, len(layout.KINDS), len(layout.MAPS)
-        )
 
-    count = max(round(np.prod(scene.shape / extent)), 1)
-    levels = np.concatenate(in_threads(sample, points[:count]))
-    looks = {}
-    for number, kind in enumerate(layout.KINDS):
-        maps = {
-            name: decode(np.arange(256), name)[levels[:, number, i]] for i, name in enumerate(layout.MAPS)
-        }
-        inside = maps["inside"]
-        octaves = np.average(maps["width"], weights=inside * maps["depth"])
-        certainty = np.average(np.hypot(maps["rows"], maps["columns"]), weights=inside)
-        outlined = np.count_nonzero(maps["edge"] > 0.15) >= _LEAST_OUTLINE
-        looks[kind] = Look(width, width * 2 ** float(octaves), float(certainty) if outlined else 0)
-    return looks
+def _look(
+    model: Model, scene: Scene, kinds: Sequence[str], points: np.ndarray, width: float
+) -> dict[str, Look]:
+    pixel = width / layout.WIDTH
+
+    def segment(window: tuple[slice, ...]) -> list[np.ndarray]:
+        tile = scene.part(window).at(pixel)
+        maps = predict_planes(model, tile, kinds, _busy_planes(tile))
+        found = [find_candidates(model, maps[kind], kind, 1, flat=True) for kind in kinds]
+        return [np.stack([one.confidence, one.voxels, one.width * pixel]) for one in found]
+
+    parts = zip(
+        *in_threads(segment, _tiles(scene, points, pixel, _TILE if scene.shape[0] > 1 else _FLAT_TILE)),
+        strict=True,
+    )
+    return {kind: Look.of(width, *np.hstack(part)) for kind, part in zip(kinds, parts, strict=True)}
+
+
+def _look_in_3d(model: Model, scene: Scene, kind: str, points: np.ndarray, width: float) -> Look:
+    pixel, found = width / layout.WIDTH, []
+    for window in _tiles(scene, points, pixel, _BLOCK)[:_BLOCKS]:
+        block = scene.part(window).at(pixel)
+        axes = view_axes(next(iter(block.values())).shape)
+        one = find_candidates(model, predict(model, block, [kind], axes)[kind], kind, len(set(axes)), False)
+        found.append(np.stack([one.confidence, one.voxels ** (2 / 3), one.width * pixel]))
+    return Look.of(width, *np.hstack(found))
+
+
+def _busy_planes(tile: Channels) -> np.ndarray:
+    """Return the plane that varies most in each third of a tile."""
+    spread = sum(image[:, ::2, ::2].std(axis=(1, 2)) for image in tile.values())
+    thirds = np.array_split(np.arange(len(spread)), min(len(spread) // 4 + 1, 3))
+    return np.array([planes[np.argmax(spread[planes])] for planes in thirds])

@@ -9,7 +9,7 @@ import numpy as np
 from cellweave.models.contrast import Range, contrast_range, normalise, to_bytes
 from cellweave.models.layout import STRIDE, kinds_shown
 from cellweave.models.noise import has_structure
-from cellweave.resample import Placement, resample
+from cellweave.resample import Placement, nearest, resample
 from cellweave.threads import in_threads
 
 
@@ -23,6 +23,7 @@ class Scene:
     whole: tuple[int, ...] = ()
     """For a block that starts at `corner` of a larger image: that image's shape."""
     nuclei: np.ndarray | None = None
+    """The user's own nuclei, as labels 1..N. The built-in model then finds one cell for each."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,6 +64,10 @@ class Scene:
             lambda image: to_bytes(resample(image, grid, placed=placed)), self.channels.values()
         )
         return dict(zip(self.channels, resampled, strict=True))
+
+    def labels_at(self, labels: np.ndarray, pixel: float) -> np.ndarray:
+        """Return labels of the image on the grid of `at`."""
+        return nearest(labels, self.grid(pixel), self.placed(pixel))
 
     def part(self, window: tuple[slice, ...]) -> "Scene":
         """Return a part of the image; a slice's step leaves voxels out."""

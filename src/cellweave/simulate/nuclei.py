@@ -17,12 +17,13 @@ def grow_nuclei(cells: np.ndarray, tissue: Tissue, rng: Generator) -> tuple[np.n
     total = np.bincount(flat, weight, count) + 1e-9
     grid = np.indices(cells.shape, np.float32)
     centres = np.stack([np.bincount(flat, axis.ravel() * weight, count) / total for axis in grid], axis=1)
-    widths = np.cbrt(np.bincount(flat, minlength=count) * 6 / np.pi) + 0.1
+    size, is_plane = np.bincount(flat, minlength=count), len(cells) == 1
+    widths = (np.sqrt(size * 4 / np.pi) if is_plane else np.cbrt(size * 6 / np.pi)) + 0.1
     # A cell cut by the edge of the grid is larger than it looks, and its centre lies further out.
-    for axis in range(3):
+    for axis in range(is_plane, 3):
         for side, outwards in ((0, -1), (-1, 1)):
             face = np.bincount(cells.take(side, axis).ravel(), minlength=count)
-            share = np.minimum(face / (0.8 * widths**2), 2)
+            share = np.minimum(face / (widths if is_plane else 0.8 * widths**2), 2)
             centres[:, axis] += outwards * share * 0.18 * tissue.diameter
     centres += rng.normal(0, 0.15 * max(0.95 - tissue.nucleus_size, 0) * tissue.diameter, (count, 3))
     radii = tissue.nucleus_size * np.sqrt(widths * tissue.diameter) / 2
@@ -39,7 +40,8 @@ def grow_nuclei(cells: np.ndarray, tissue: Tissue, rng: Generator) -> tuple[np.n
     inside = _ellipsoids(cells, centres, metrics, lumps)
     gap = rng.choice([0, 1, tissue.diameter / 14], p=[0.3, 0.4, 0.3])
     nuclei = cells * (inside & (room > gap))
-    crumb = np.bincount(nuclei.ravel(), minlength=count) < 0.02 * (tissue.nucleus_size * tissue.diameter) ** 3
+    width = tissue.nucleus_size * tissue.diameter
+    crumb = np.bincount(nuclei.ravel(), minlength=count) < (0.08 * width**2 if is_plane else 0.02 * width**3)
     return nuclei * ~crumb[nuclei], dividing
 
 

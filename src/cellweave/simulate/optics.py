@@ -27,6 +27,8 @@ class Microscope:
     photons: float = 60  # counted in a voxel of full brightness
     read_noise: float = 0.01
     flicker: float = 0.0  # change of brightness from slice to slice
+    cone: float = 0.0  # light that a widefield lens spreads far above and below its source
+    ghosts: float = 0.0  # in a single plane, the blurred objects that lie out of focus
 
     @classmethod
     def random(cls, width: float, rng: Generator) -> Self:
@@ -73,6 +75,14 @@ def photograph(dye: np.ndarray, microscope: Microscope, rng: Generator) -> np.nd
     if microscope.veil:
         strength = texture(shape, max(shape) / 5, 0.5, rng) * np.float32(microscope.veil)
         light += strength * resample(coarse, shape, (rng.uniform(2, 6),) * 3)
+    if microscope.cone:
+        slope = rng.uniform(2, 5)
+        for spread in rng.uniform(0.6, 1.2) * np.array([1, 2.2, 5]):
+            cone = resample(coarse, shape, (slope * spread, spread, spread))
+            light += np.float32(microscope.cone * spread**0.5 / 2) * cone
+    if microscope.ghosts:
+        ghosts = resample(coarse[:, ::-1, ::-1], shape, (0, *[rng.uniform(1.2, 3)] * 2))
+        light += np.float32(microscope.ghosts) * ghosts
     light /= max(np.percentile(light[::2, ::2, ::2], 99), light.max() / 4, 1e-3)
     per_slice = microscope.fading ** -np.linspace(0, 1, shape[0]) * np.exp(
         rng.normal(0, microscope.flicker, shape[0])

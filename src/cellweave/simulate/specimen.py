@@ -53,11 +53,3 @@ def simulate(
     exposures = [replace(microscope, photons=microscope.photons * log_uniform(0.6, 1.6, rng)) for _ in dyes]
     image = np.stack([photograph(dye, exposure, rng) for dye, exposure in zip(dyes, exposures, strict=True)])
     return Specimen(image, cells, nuclei, tissue, stains, microscope)
-
-
-def random_specimen(shape: tuple[int, ...], diameter: float, seed: int) -> Specimen:
-    """Draw the tissue, the stains and the microscope at random, from wide ranges."""
-    rng = np.random.default_rng([seed, 1])
-    tissue = Tissue.random(diameter, rng)
-    microscope = Microscope.random(diameter * np.sqrt(tissue.nucleus_size), rng)
-    return simulate(shape, tissue, Stains.random(rng), microscope, seed)

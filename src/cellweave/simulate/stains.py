@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from cellweave.labels.depth import border_distance
 from cellweave.resample import resample
+from cellweave.simulate.fibres import stress_fibres
 from cellweave.simulate.fields import log_uniform, smooth_noise, sometimes, texture
 
 
@@ -32,6 +33,16 @@ class Stains:
     unmarked: float = 0.0  # share of cells that lack the membrane and cytoplasm markers
     debris: float = 0.0
     fragments: float = 0.0  # bright crumbs of chromatin, such as polar bodies, per nucleus
+    rim: float = 0.0  # extra brightness at a nucleus's envelope
+    interior: float = 1.0  # brightness within that rim; near 0, nuclei show as rings
+    seams: float = 0.0  # how much darker nuclei are at their very edge, which parts those that touch
+    chromosomes: bool = False  # whether dividing nuclei show as a tangle, instead of a smooth plate
+    wall_width: float = 0.0  # blur of the membranes, as a share of a cell's width
+    cortex: float = 0.0  # membrane dye that fades from the wall inwards
+    thinning: float = 0.0  # how much dimmer a cell is at its edge, where a spread cell is thin
+    ruffles: float = 0.0  # bright stretches of the edge, as in an actin stain
+    fibres: float = 0.0
+    vacuoles: float = 0.0  # how dark they are
 
     @classmethod
     def random(cls, rng: Generator) -> Self:
@@ -51,7 +62,16 @@ class Stains:
             crosstalk=sometimes(0.25, 0.2, 1, rng) ** 2,
             unmarked=sometimes(0.1, 0.2, 0.8, rng),
             debris=sometimes(0.3, 0.3, 3, rng),
-            fragments=sometimes(0.35, 0.03, 0.3, rng),
+            fragments=sometimes(0.25, 0.03, 0.3, rng),
+            rim=(rim := sometimes(0.3, 0.2, 1.6, rng)),
+            interior=rng.uniform(0.02, 0.5) if rim > 1.1 else 1,
+            seams=sometimes(0.4, 0.1, 0.6, rng),
+            chromosomes=rng.random() < 0.7,
+            wall_width=sometimes(0.25, 0.03, 0.11, rng),
+            cortex=sometimes(0.3, 0.1, 0.7, rng),
+            thinning=sometimes(0.25, 0.2, 0.8, rng),
+            ruffles=sometimes(0.2, 0.2, 1, rng),
+            vacuoles=sometimes(0.25, 0.3, 0.95, rng),
         )
 
 
@@ -60,10 +80,10 @@ def stain_nuclei(
 ) -> np.ndarray:
     """Return the density of a DNA dye; `width` is a typical nucleus's."""
     shape = cells.shape
-    levels = _levels(cells, stains.spread, rng) * (1 + dividing).astype(np.float32)
+    levels = _levels(len(dividing), stains.spread, rng) * (1 + dividing).astype(np.float32)
     dye = levels[nuclei] * texture(shape, log_uniform(0.6, max(width / 6, 1), rng), stains.chromatin, rng)
+    depth = border_distance(nuclei)
     if stains.nucleoli or stains.hollow:
-        depth = border_distance(nuclei)
         if rng.random() < 0.4:  # one large nucleolus, as in plants
             nucleoli = depth + smooth_noise(shape, width / 5, rng) * 0.04 * width > width * rng.uniform(
                 0.24, 0.4
@@ -74,6 +94,17 @@ def stain_nuclei(
         dye[depth > max(1.2, width * rng.uniform(0.05, 0.15))] *= 1 - stains.hollow
     if stains.speckles:
         dye[smooth_noise(shape, max(width / 12, 0.8), rng) > rng.uniform(1.2, 2.2)] *= 1 + stains.speckles
+    if stains.seams:
+        dye[depth == 1] *= 1 - stains.seams
+    if stains.rim:
+        envelope = (depth > 0) & (depth <= max(1, width * rng.uniform(0.02, 0.1)))
+        patchy = texture(shape, width / rng.uniform(3, 10), rng.uniform(0.1, 0.5), rng)
+        dye = dye * np.float32(stains.interior) + envelope * levels[nuclei] * patchy * np.float32(stains.rim)
+    if stains.chromosomes and dividing.any():
+        tangle = smooth_noise(shape, max(width / 11, 0.8), rng) + 0.25 * depth > rng.uniform(0, 0.8)
+        dye = np.where(dividing[nuclei] & (nuclei > 0), levels[nuclei] * (0.1 + tangle), dye).astype(
+            np.float32
+        )
     if stains.leak:
         dye += (cells > 0) * texture(shape, width / rng.uniform(2, 8), 0.35, rng) * np.float32(stains.leak)
     if stains.fragments:
@@ -87,24 +118,39 @@ def stain_cells(
     """Return the densities of a membrane dye and of a cytoplasm dye; `width` is a typical cell's."""
     shape = cells.shape
     marked = np.where(rng.random(cells.max() + 1) < stains.unmarked, 0.05, 1).astype(np.float32)
-    own = _levels(cells, stains.spread, rng) * marked
+    own = _levels(len(marked), stains.spread, rng) * marked
     own[0] = max(2 * stains.outer_wall - 1, -0.3) * (not stains.unmarked)
     per_wall = np.exp(rng.normal(0, stains.spread * 0.7, 1024)).astype(np.float32)
     if stains.faint_walls:
         per_wall[rng.random(len(per_wall)) < stains.faint_walls] *= rng.uniform(0.2, 0.5)
     walls = _walls(cells, own, per_wall, stains.flat_walls)
-    if rng.random() < 0.25:
+    if stains.wall_width:
+        blur = max(stains.wall_width * width, 0.6)
+        walls = np.float32(1.3 * blur) * resample(walls, shape, (blur,) * 3)
+    elif rng.random() < 0.25:
         walls = 1.5 * resample(walls, shape, (rng.uniform(0.5, 0.5 + width / 30),) * 3)
     grain = texture(shape, log_uniform(0.7, max(width / 7, 1), rng), rng.uniform(0.05, 0.5), rng)
     body = grain * np.where(nuclei > 0, np.float32(sometimes(0.7, 0, 1.2, rng)), np.float32(1))
+    if stains.vacuoles:
+        holes = smooth_noise(shape, width / rng.uniform(4, 12), rng) > rng.uniform(0.3, 1.5)
+        body[holes] *= 1 - stains.vacuoles
     membrane = walls * texture(shape, width / rng.uniform(2.5, 10), stains.broken, rng)
-    membrane += (_levels(cells, 0.45, rng) * marked)[cells] * body * np.float32(stains.inner_glow)
+    membrane += (_levels(len(marked), 0.45, rng) * marked)[cells] * body * np.float32(stains.inner_glow)
     membrane += _specks(shape, rng.uniform(2.2, 3.2), stains.vesicles, rng) * (cells > 0)
     if stains.crosstalk:
-        seen = rng.random(len(own)) < rng.uniform(0.2, 1.3)
-        membrane += (_levels(cells, 0.7, rng) * seen)[nuclei] * np.float32(stains.crosstalk)
+        seen = rng.random(max(len(own), nuclei.max() + 1)) < rng.uniform(0.2, 1.3)
+        membrane += (_levels(len(seen), 0.7, rng) * seen)[nuclei] * np.float32(stains.crosstalk)
     seam = 1 - np.minimum(walls * np.float32(rng.uniform(0.3, 1.5)), 0.95)
-    cytoplasm = (_levels(cells, stains.spread + 0.1, rng) * marked)[cells] * body * seam
+    level = (_levels(len(marked), stains.spread + 0.1, rng) * marked)[cells]
+    cytoplasm = level * body * seam
+    if stains.cortex or stains.thinning or stains.ruffles:
+        near_wall = np.exp(border_distance(cells) / np.float32(-width * rng.uniform(0.08, 0.35)))
+        membrane += np.float32(stains.cortex) * near_wall * level * grain
+        cytoplasm *= 1 - np.float32(stains.thinning) * near_wall
+        cytoplasm += np.float32(stains.ruffles) * level * near_wall**4 * texture(shape, width / 4, 0.8, rng)
+    if stains.fibres:
+        fibres = np.float32(stains.fibres) * level * stress_fibres(cells, width, rng)
+        membrane, cytoplasm = membrane + 0.3 * fibres, cytoplasm + fibres
     debris = _specks(shape, 3.6, stains.debris, rng)
     return membrane + debris, cytoplasm + debris
 
@@ -124,9 +170,9 @@ def _add_fragments(
         dye[box][ball] = log_uniform(0.7, 5, rng)
 
 
-def _levels(cells: np.ndarray, spread: float, rng: Generator) -> np.ndarray:
+def _levels(count: int, spread: float, rng: Generator) -> np.ndarray:
     """Return a brightness for each label, 0 for the background."""
-    levels = np.exp(rng.normal(0, spread, cells.max() + 1)).astype(np.float32)
+    levels = np.exp(rng.normal(0, spread, count)).astype(np.float32)
     levels[0] = 0
     return levels
 

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from cellweave.labels.pairs import contacts
 from cellweave.simulate.fields import smooth_noise, sometimes
 
 Outline = Literal["full", "ball", "shell", "sheet", "patches"]
@@ -30,6 +31,7 @@ class Tissue:
     nucleus_size: float = 0.6  # as a share of the cell's diameter
     nucleus_irregularity: float = 0.1
     dividing: float = 0.02
+    extent: float = 1.0  # the size of a ball or a shell, against one that nearly fills the grid
 
     @classmethod
     def random(cls, diameter: float, rng: Generator) -> Self:
@@ -61,7 +63,7 @@ def grow_cells(shape: tuple[int, ...], tissue: Tissue, rng: Generator) -> np.nda
         if tissue.walled:
             axis += smooth_noise(shape, size * 2, rng) * np.float32(size * 0.15)
     upright = Rotation.from_rotvec(np.add(rng.normal(0, 0.1, 3), [rng.uniform(0, np.pi), 0, 0]))
-    turn = (upright if rng.random() < 0.6 else Rotation.random(None, rng)).as_matrix()
+    turn = (upright if rng.random() < 0.6 or shape[0] == 1 else Rotation.random(None, rng)).as_matrix()
     lengths = rng.normal(0, tissue.stretch, 3).clip(-0.9, 0.9)
     # In the space that `frame` maps to, cells are about as long as wide.
     frame = np.diag(np.exp(lengths.mean() - lengths)) @ turn
@@ -69,7 +71,21 @@ def grow_cells(shape: tuple[int, ...], tissue: Tissue, rng: Generator) -> np.nda
     return cells if tissue.outline == "full" else _cut_to_outline(cells, points, turn[0], tissue, rng)
 
 
-def _scatter(shape: tuple[int, ...], margin: float, volume: float, rng: Generator) -> np.ndarray:
+def fuse(cells: np.ndarray, share: float, rng: Generator) -> np.ndarray:
+    """Join about that share of the cells to a neighbour, which makes cells with necks and bays."""
+    if not share:
+        return cells
+    pairs, faces = contacts(cells)
+    broad = pairs[faces.sum(axis=1) >= np.median(faces.sum(axis=1))] if len(pairs) else pairs
+    joined = np.arange(cells.max() + 1, dtype=cells.dtype)
+    is_free = np.ones(len(joined), bool)
+    for first, second in rng.permuted(rng.permutation(broad), axis=1)[: int(share * len(joined))].tolist():
+        if is_free[second]:
+            joined[second], is_free[[first, second]] = joined[first], False
+    return joined[cells]
+
+
+def scatter(shape: tuple[int, ...], margin: float, volume: float, rng: Generator) -> np.ndarray:
     """Return random points, one per `volume`, in and around the grid."""
     box = np.add(shape, 2 * margin)
     return rng.random((int(box.prod() / volume) + 1, 3)) * box - margin
@@ -77,7 +93,7 @@ def _scatter(shape: tuple[int, ...], margin: float, volume: float, rng: Generato
 
 def _foam(points: np.ndarray, frame: np.ndarray, tissue: Tissue, rng: Generator) -> np.ndarray:
     size = tissue.diameter
-    centres = _scatter(points.shape[1:], size * 0.7, size**3 / 9, rng)
+    centres = scatter(points.shape[1:], size * 0.7, size**3 / 9, rng)
     radii = np.exp(rng.normal(0, tissue.inequality, len(centres)).clip(-0.7, 0.7))
     evened = centres @ frame.T
     pairs = KDTree(evened).query_pairs(0.71 * size * radii.max(), output_type="ndarray")
@@ -91,7 +107,7 @@ def _foam(points: np.ndarray, frame: np.ndarray, tissue: Tissue, rng: Generator)
     axes = size * radii[:, None] * np.exp(rng.normal(0, tissue.irregularity, (len(centres), 3)))
     metrics = random_turns(len(centres), rng) / axes[:, :, None] @ frame
     extents = np.linalg.norm(np.linalg.inv(metrics), axis=2) * tissue.reach + 3 * size * tissue.warp
-    return _nearest_centre(points, centres, metrics, extents, tissue.reach)
+    return nearest_centre(points, centres, metrics, extents, tissue.reach)
 
 
 def random_turns(count: int, rng: Generator) -> np.ndarray:
@@ -99,9 +115,10 @@ def random_turns(count: int, rng: Generator) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _nearest_centre(
+def nearest_centre(
     points: np.ndarray, centres: np.ndarray, metrics: np.ndarray, extents: np.ndarray, reach: float
 ) -> np.ndarray:
+    """Label each point by the nearest centre within `reach`, as measured by that centre's own metric."""
     shape = points.shape[1:]
     labels, best = np.zeros(shape, np.int32), np.full(shape, reach**2, np.float32)
     for cell in range(len(centres)):
@@ -124,7 +141,7 @@ def _nearest_centre(
 def _divided(points: np.ndarray, frame: np.ndarray, tissue: Tissue, rng: Generator) -> np.ndarray:
     """Divide the whole space again and again, mostly across its longest side."""
     probes_per_cell, tilt = 40, rng.uniform(0.02, 0.25)
-    probes = _scatter(points.shape[1:], tissue.diameter, 0.52 * tissue.diameter**3 / probes_per_cell, rng)
+    probes = scatter(points.shape[1:], tissue.diameter, 0.52 * tissue.diameter**3 / probes_per_cell, rng)
     parts, walls, children = [probes @ frame.T], [], []
     for part in parts:
         if len(part) < max(1.4 * probes_per_cell * np.exp(3 * tissue.inequality * rng.uniform(-1.6, 1.6)), 8):
@@ -167,7 +184,7 @@ def _cut_to_outline(
         across = np.tensordot(normal.astype(np.float32), offset, 1)
         height = size * rng.uniform(0.4, 1.6) - np.abs(across + smooth_noise(cells.shape, 3 * size, rng) * 4)
     else:
-        radii = np.maximum(shape * rng.uniform(0.36, 0.6, 3), size).astype(np.float32)
+        radii = np.maximum(shape * rng.uniform(0.36, 0.6, 3) * tissue.extent, size).astype(np.float32)
         height = (1 - np.linalg.norm(offset / radii[:, None, None, None], axis=0)) * radii.mean()
         if tissue.outline == "shell":
             height = np.minimum(height, size * rng.uniform(0.8, 1.5) - height)
