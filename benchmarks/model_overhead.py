@@ -15,7 +15,7 @@ from cellpose.models import CellposeModel
 
 import cellweave
 from cellweave.models.adapters.catalogue import load_adapter
-from cellweave.models.slicing import VIEWS
+from cellweave.models.adapters.slicing import VIEWS
 from cellweave.resample import nearest
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.specimen import simulate

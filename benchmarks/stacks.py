@@ -15,9 +15,9 @@ from scipy.stats import mannwhitneyu
 
 import cellweave
 from cellweave.labels.pairs import overlaps
-from cellweave.models.finding import view_masks
-from cellweave.models.model import load_model
-from cellweave.pipeline.channels import read_scene
+from cellweave.models.builtin.model import load_model
+from cellweave.models.builtin.segmenting import view_masks
+from cellweave.pipeline.channels import read_stained
 from cellweave.quality.reference import accuracy
 from cellweave.resample import nearest, resample
 
@@ -77,7 +77,7 @@ def calibration_error(confidence, right):
 def through_masks(image, truth, options, width):
     """AP50 if the model's three views are first cut into 2D masks, and those composed."""
     roles = {role: [options[role]] for role in ("nucleus", "membrane", "cytoplasm") if role in options}
-    scene = read_scene(cellweave.open_image(image, axes="CZYX", voxel_size=options["voxel_size"]), roles)
+    scene = read_stained(cellweave.open_image(image, axes="CZYX", voxel_size=options["voxel_size"]), roles)
     masks = view_masks(load_model(), scene, "cells" if "membrane" in roles else "nuclei", width)
     return accuracy(truth, cellweave.compose(*masks).cells).ap50
 

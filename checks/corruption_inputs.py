@@ -24,7 +24,7 @@ from cellweave.io.export.ome_zarr import write_image
 from cellweave.io.images import open_labels, read_labels
 from cellweave.io.store.score_models import read_score_model, write_score_model
 from cellweave.lazy import Lazy
-from cellweave.models.model import load_model
+from cellweave.models.builtin.model import load_model
 from cellweave.pipeline.build_result import build_result
 from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import watch_progress

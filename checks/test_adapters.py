@@ -15,8 +15,8 @@ from scipy import ndimage
 import cellweave
 from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.models.adapters.remote import load_remote
-from cellweave.models.running import run_views
-from cellweave.models.scene import Scene
+from cellweave.models.adapters.running import run_views
+from cellweave.models.stained import StainedVolume
 
 ENVIRONMENTS = Path(os.environ.get("ENVIRONMENTS", ".environments")).resolve()
 OPTIONS = {
@@ -51,7 +51,7 @@ def library(request, tmp_path_factory):
 
 
 def run(model, image, kinds):
-    scene = Scene({"nucleus": image[0], "membrane": image[1]}, (1, 0.5, 0.5))
+    scene = StainedVolume({"nucleus": image[0], "membrane": image[1]}, (1, 0.5, 0.5))
     widths = {kind: 0.5 * model.widths.get(kind, 20) for kind in kinds}
     masks = run_views(model, scene, widths, dict.fromkeys(kinds, (1, 0, 0)))
     return {kind: masks[kind][0] for kind in kinds}

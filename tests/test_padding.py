@@ -20,6 +20,9 @@ def test_zeros_far_below_the_background_are_padding(camera, blank):
 
 def test_padding_may_outweigh_the_image(camera):
     assert padding_value(np.pad(camera, 40)) == 0
+    quiet = np.random.default_rng(0).integers(20, 24, (20, 64, 64))
+    quiet[9:12, 30:35, 30:35] += 100
+    assert padding_value(np.pad(quiet, 30)) == 0
 
 
 @pytest.mark.parametrize("gain", [1, 16])

@@ -12,9 +12,9 @@ from cellweave.learning.lessons import Lesson
 from cellweave.learning.simulated import simulated_plane, simulated_stack
 from cellweave.learning.sources import Source
 from cellweave.learning.variants import make_variant
+from cellweave.models.builtin.layout import ROLES, kinds_shown
 from cellweave.models.contrast import normalise
-from cellweave.models.layout import ROLES, kinds_shown
-from cellweave.models.scene import Scene
+from cellweave.models.stained import StainedVolume
 from cellweave.simulate.fields import log_uniform
 
 N, M, C = ROLES
@@ -51,9 +51,9 @@ def lessons(folder, name):
         if data.gaps:
             labels = np.stack([expand_labels(plane, data.gaps) for plane in labels])
         channels = map(normalise, tifffile.imread(path).reshape(-1, *labels.shape))
-        scene = Scene(dict(zip(data.roles, channels, strict=True)), (data.z_step or 1, 1, 1))
+        stained = StainedVolume(dict(zip(data.roles, channels, strict=True)), (data.z_step or 1, 1, 1))
         if labels.any():
-            yield Lesson(scene, kinds_shown(data.roles)[0], labels)
+            yield Lesson(stained, kinds_shown(data.roles)[0], labels)
 
 
 def variant(group, rng):

@@ -1,6 +1,6 @@
-"""Turn a checkpoint of train.py into a model file: quantise the network, and fit its two judges.
+"""Turn a checkpoint of train.py into a model file: quantise the network, and fit its two classifiers.
 
-python training/finish.py DATA_FOLDER CHECKPOINT src/cellweave/models/builtin.onnx
+python training/finish.py DATA_FOLDER CHECKPOINT src/cellweave/models/builtin/builtin.onnx
 """
 
 import argparse
@@ -9,19 +9,19 @@ from pathlib import Path
 import data
 import numpy as np
 import torch
-from judges import cases, fit_judges
+from classifiers import cases, fit_classifiers
 
 from cellweave.learning.batches import cut_batch
 from cellweave.learning.examples import Example, Truth
 from cellweave.learning.network import Network
 from cellweave.learning.saving import to_onnx
+from cellweave.models.builtin.model import Model, load_model
 from cellweave.models.contrast import from_bytes, to_bytes
-from cellweave.models.model import Model, load_model
 from cellweave.resample import nearest, resample
 from cellweave.simulate.fields import log_uniform
 from cellweave.threads import in_threads
 
-UNSEEN = 10**6  # in the seeds of the judges' examples, which the network must not have met
+UNSEEN = 10**6  # in the seeds of the classifiers' examples, which the network must not have met
 
 
 def example(source, rng):
@@ -46,7 +46,7 @@ def finish(options):
     network.load_state_dict(torch.load(options.checkpoint)["weights"])
     sources = data.SIMULATED + data.real_sources(options.data, options.leave_out)
     planes = cut_batch([source.make(rng) for source in sources for _ in range(int(source.share))], rng)[0]
-    # The nuclei that guide cells are found with the present model's judges.
+    # The nuclei that guide cells are found with the present model's classifiers.
     model = Model(to_onnx(network, planes, load_model().record))
 
     def make_cases(job):
@@ -56,7 +56,7 @@ def finish(options):
 
     jobs = [s for s in sources for _ in range(int(np.ceil(s.share * (1 + 2 * s.flat) * options.cases / 100)))]
     found = in_threads(make_cases, zip(jobs, rng.spawn(len(jobs)), strict=True))
-    fit_judges(model, [case for part in found for case in part], rng)
+    fit_classifiers(model, [case for part in found for case in part], rng)
     options.out.write_bytes(to_onnx(network, planes, model.record))
 
 

@@ -14,7 +14,7 @@ from quality_data import LEVELS, all_examples
 from torch import nn
 from torch.nn import functional
 
-from cellweave.models.model import load_model
+from cellweave.models.builtin.model import load_model
 from cellweave.quality.reference import THRESHOLDS
 
 BATCH = 256

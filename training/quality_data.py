@@ -13,9 +13,9 @@ from cellweave.labels.basins import INSIDE, OPEN_X, OPEN_Y, OPEN_Z, find_basins
 from cellweave.labels.counts import relabel, renumber, sizes
 from cellweave.labels.pairs import overlaps
 from cellweave.labels.pieces import split_pieces
+from cellweave.models.builtin.segmenting import find, view_masks
 from cellweave.models.contrast import normalise
-from cellweave.models.finding import find, view_masks
-from cellweave.models.scene import Scene
+from cellweave.models.stained import StainedVolume
 from cellweave.quality.estimate import rays
 from cellweave.quality.reference import best_ious
 from cellweave.resample import nearest, resample
@@ -251,10 +251,10 @@ def segmented(model, channels, truth, spacing, rng):
     """Return a model's labels at a right or wrong scale. Its mistakes are the plausible ones."""
     layout, kind = rays.Layout.of(truth, spacing), "nuclei" if list(channels) == [N] else "cells"
     width = 2 * float(layout.radius(layout.typical)) * spacing[2] * log_uniform(0.6, 2.2, rng)
-    scene = Scene({role: normalise(channel) for role, channel in channels.items()}, spacing)
+    stained = StainedVolume({role: normalise(channel) for role, channel in channels.items()}, spacing)
     if rng.random() < 0.1 and not layout.flat:
-        return Composer(*view_masks(model, scene, kind, width)).compose(rng.uniform(0, 0.6)).cells
-    return renumber(find(model, scene, {kind: width})[kind].labels)[0]
+        return Composer(*view_masks(model, stained, kind, width)).compose(rng.uniform(0, 0.6)).cells
+    return renumber(find(model, stained, {kind: width})[kind].labels)[0]
 
 
 def all_examples(folder, model, seed):

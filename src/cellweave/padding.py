@@ -3,7 +3,7 @@
 import numpy as np
 
 _SAMPLE = 500_000
-_LEAST_LEVELS = 16  # a drawing with fewer grey levels has no background of its own
+_LEAST_LEVELS = 3  # a drawing with fewer grey levels has no background of its own
 
 
 def padding_value(image: np.ndarray) -> float | None:
@@ -19,8 +19,10 @@ def padding_value(image: np.ndarray) -> float | None:
     levels = np.unique(rest)
     if len(levels) < _LEAST_LEVELS or len(values) - len(rest) < 2:
         return None
-    dark, below, middle, bright = np.percentile(rest, (5, 25, 50, 99.8)).tolist()
+    dark, below, middle, bright, peak = np.percentile(rest, (5, 25, 50, 99.8, 99.99)).tolist()
     if dark - float(lowest) <= 2 * (below - dark) + 2 * float(np.diff(levels).min()):
         return None
-    has_background = 2 * len(rest) > len(values) or bright - middle > 2.5 * (middle - dark)
+    # Over a background, the bright end reaches further from the median than the dark end does.
+    reach = max((bright - middle) / 2.5, (peak - middle) / 3.3)
+    has_background = 2 * len(rest) > len(values) or reach > middle - dark
     return float(lowest) if has_background else None

@@ -30,7 +30,7 @@ from cellweave.measurement.table import measure_labels
 from cellweave.models.adapters.protocol import PlaneModel
 from cellweave.parallel.block_grid import Blocks
 from cellweave.parallel.pool import Pool
-from cellweave.pipeline.channels import read_scene
+from cellweave.pipeline.channels import read_stained
 from cellweave.pipeline.normalise import NormalisedImage
 from cellweave.pipeline.segmentation import Segmentation
 from cellweave.quality.reference import accuracy
@@ -173,8 +173,8 @@ def test_a_block_has_the_contrast_of_the_whole_image(monkeypatch):
     region = np.s_[2:7, 5:20, 0:11]
     image = NormalisedImage(stack, roles)
     image.sample_contrast(Pool())
-    block = image.part(region).scene
-    for role, channel in read_scene(stack, roles).channels.items():
+    block = image.part(region).stained
+    for role, channel in read_stained(stack, roles).channels.items():
         assert equal(block.channels[role], channel[region])
 
 

@@ -12,11 +12,11 @@ from cellweave.learning.examples import Truth
 from cellweave.learning.lessons import Lesson
 from cellweave.learning.simulated import simulated_stack
 from cellweave.learning.variants import make_variant
+from cellweave.models.builtin.layout import INPUT_SCALE, MAP_RANGES
+from cellweave.models.builtin.model import Model, load_model
+from cellweave.models.builtin.segmenting import find
 from cellweave.models.contrast import normalise
-from cellweave.models.finding import find
-from cellweave.models.layout import INPUT_SCALE, MAP_RANGES
-from cellweave.models.model import Model, load_model
-from cellweave.models.scene import Scene
+from cellweave.models.stained import StainedVolume
 from cellweave.quality.reference import accuracy
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.specimen import simulate
@@ -89,14 +89,16 @@ def test_adapting_keeps_only_gains_and_saves_the_model_it_used(
 
 
 def test_a_pupil_is_no_surer_than_its_teacher(specimen):
-    scene = Scene({"membrane": normalise(specimen.image[1])}, OPTIONS["voxel_size"])
-    pupil = adapting._sobered(load_model(), scene, {"cells": 10}, np.full(20, 0.6))
-    surest = np.sort(find(pupil, scene, {"cells": 10})["cells"].confidence)[-20:]
+    stained = StainedVolume({"membrane": normalise(specimen.image[1])}, OPTIONS["voxel_size"])
+    pupil = adapting._recalibrated(load_model(), stained, {"cells": 10}, np.full(20, 0.6))
+    surest = np.sort(find(pupil, stained, {"cells": 10})["cells"].confidence)[-20:]
     assert surest.mean() == pytest.approx(0.6, abs=0.01)
 
 
 def test_variants_keep_the_volume_of_their_labels(specimen):
-    lesson = Lesson(Scene({"nucleus": normalise(specimen.image[0])}, (2, 1, 1)), "nuclei", specimen.nuclei)
+    lesson = Lesson(
+        StainedVolume({"nucleus": normalise(specimen.image[0])}, (2, 1, 1)), "nuclei", specimen.nuclei
+    )
     zoomed = make_variant(lesson, 1.1 * lesson.width, np.random.default_rng(0)).truth["nuclei"]
     assert np.mean(zoomed.labels > 0) == pytest.approx(np.mean(specimen.nuclei > 0), rel=0.04)
     assert zoomed.width == pytest.approx(1.1 * lesson.width, rel=0.12)

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import cellweave
 from cellweave.errors import InputError
-from cellweave.models import layout, maps, sums
-from cellweave.models.devices import check_placement, float_graph, open_session
-from cellweave.models.evidence import collect
-from cellweave.models.model import Model, load_model, sealed
+from cellweave.models.builtin import layout, maps, sums
+from cellweave.models.builtin.devices import check_placement, float_graph, open_session
+from cellweave.models.builtin.features import collect
+from cellweave.models.builtin.model import Model, load_model, sealed
 from cellweave.objects import Objects
 from cellweave.quality.reference import accuracy
 
@@ -21,7 +21,7 @@ MODEL = load_model()
 
 
 def test_the_built_in_model_is_small():
-    assert len(resources.files("cellweave.models").joinpath("builtin.onnx").read_bytes()) < 3e6
+    assert len(resources.files("cellweave.models.builtin").joinpath("builtin.onnx").read_bytes()) < 3e6
 
 
 def test_other_and_newer_model_files_are_refused():

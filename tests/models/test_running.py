@@ -4,8 +4,8 @@ from scipy import ndimage
 
 from cellweave import InputError, PlaneModel
 from cellweave.models.adapters.catalogue import load_function
-from cellweave.models.running import run_views
-from cellweave.models.scene import Scene
+from cellweave.models.adapters.running import run_views
+from cellweave.models.stained import StainedVolume
 
 
 def blobs(shape):
@@ -14,7 +14,9 @@ def blobs(shape):
 
 def run(model, image, every=(1, 0, 0), spacing=(1, 1, 1)):
     model = model if isinstance(model, PlaneModel) else load_function(model, "cpu", {})
-    return run_views(model, Scene({"nucleus": image}, spacing), {"nuclei": 8}, {"nuclei": every})["nuclei"]
+    return run_views(model, StainedVolume({"nucleus": image}, spacing), {"nuclei": 8}, {"nuclei": every})[
+        "nuclei"
+    ]
 
 
 def threshold(plane):

@@ -25,7 +25,7 @@ from cellweave.io.store.ownership import reason_to_keep
 from cellweave.io.store.results import Folder, read_run, result_tables
 from cellweave.io.store.scratch import locked
 from cellweave.io.store.tables import write_table, write_tables
-from cellweave.models.layout import ROLES
+from cellweave.models.builtin.layout import ROLES
 from cellweave.parallel.memory import BASE, labels_need, most_need, parse_memory
 from cellweave.parallel.pool import Failure, Pool
 from cellweave.parallel.resume import changed_setting, run_samples, spelled, still_to_do, with_note

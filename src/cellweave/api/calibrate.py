@@ -13,12 +13,12 @@ from cellweave.errors import InputError
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.score_models import check_model_output, write_score_model
-from cellweave.models.finding import find
-from cellweave.models.layout import KINDS, kinds_shown
-from cellweave.models.model import BUILTIN, Model, load_model
-from cellweave.models.scale import find_scales
+from cellweave.models.builtin.layout import KINDS, kinds_shown
+from cellweave.models.builtin.model import BUILTIN, Model, load_model
+from cellweave.models.builtin.scale import find_scales
+from cellweave.models.builtin.segmenting import find
 from cellweave.options import Numbers, parse_numbers
-from cellweave.pipeline.channels import Channels, read_scene, resolve_roles
+from cellweave.pipeline.channels import Channels, read_stained, resolve_roles
 from cellweave.pipeline.computed_stacks import with_noise
 from cellweave.pipeline.methods.mask_sources import NetworkMasks
 from cellweave.pipeline.methods.paper import composer_of
@@ -120,7 +120,7 @@ def _runs(
     stack: Stack, roles: Mapping[str, list[int]], models: list[Model], levels: list[float]
 ) -> Iterator[tuple[np.ndarray, float]]:
     """Yield the metrics and the `quality` of each segmentation."""
-    evaluator, clean = evaluator_for(stack, roles), read_scene(stack, roles)
+    evaluator, clean = evaluator_for(stack, roles), read_stained(stack, roles)
 
     def measure(cells: np.ndarray, nuclei: np.ndarray | None) -> tuple[np.ndarray, float]:
         assert nuclei is not None
@@ -131,7 +131,7 @@ def _runs(
         for level in levels:
             with step(f"Segmenting at noise {level:.3g}") as advance:
                 image = NormalisedImage(with_noise(stack, level) if level else stack, roles)
-                found = find(model, image.scene, widths)
+                found = find(model, image.stained, widths)
                 yield measure(found["cells"].labels, found["nuclei"].labels)
                 composer = composer_of(NetworkMasks(model).masks(image, widths, _STRIDES, advance))
                 for composed in map(composer.compose, THRESHOLDS):

@@ -21,7 +21,7 @@ from cellweave.io.store.results import Folder
 from cellweave.io.store.score_models import ScoreModelLike, read_score_model
 from cellweave.io.store.tables import write_table
 from cellweave.options import Numbers, parse_numbers
-from cellweave.pipeline.channels import Channels, given_roles, read_scene, role_names
+from cellweave.pipeline.channels import Channels, given_roles, read_stained, role_names
 from cellweave.pipeline.computed_stacks import with_noise
 from cellweave.pipeline.inputs import choose_time_point, open_label_volumes
 from cellweave.pipeline.scoring import GUESSED, count_objects, evaluator_for
@@ -115,7 +115,7 @@ def compare(
         found = {name: _labels(name, candidate, stack) for name, candidate in candidates.items()}
         roles = roles or _joint_roles(runs)
         used = roles or _best_roles(stack, [_objects(volumes) for volumes in found.values()])
-        channels, true = read_scene(stack, used).channels, [read_labels(t.at(stack.time)) for t in truth]
+        channels, true = read_stained(stack, used).channels, [read_labels(t.at(stack.time)) for t in truth]
         evaluator = evaluator_for(stack, roles) if any(len(v) == 2 for v in found.values()) else None
 
         def score_row(name: str, volumes: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -193,7 +193,7 @@ def _best_roles(stack: Stack, candidates: list[np.ndarray]) -> dict[str, list[in
             (guess_roles(map(stack.read, numbers), labels, stack.spacing), labels) for labels in candidates
         ]
         return max(
-            guesses, key=lambda g: quality(read_scene(stack, g[0]).channels, g[1], stack.spacing).score
+            guesses, key=lambda g: quality(read_stained(stack, g[0]).channels, g[1], stack.spacing).score
         )[0]
 
 

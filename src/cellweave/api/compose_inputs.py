@@ -12,7 +12,7 @@ from cellweave.io.masks import kept_masks, on_grid, open_masks
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import Folder, read_run
-from cellweave.models.slicing import VIEWS, Slicing
+from cellweave.models.adapters.slicing import VIEWS, Slicing
 from cellweave.pipeline.channels import Channels, given_roles
 from cellweave.pipeline.inputs import check_grid
 from cellweave.progress import say

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cellweave.models.adapters.catalogue import Entry, catalogue
-from cellweave.models.model import BUILTIN
+from cellweave.models.builtin.model import BUILTIN
 
 
 def list_models() -> list[dict[str, Any]]:

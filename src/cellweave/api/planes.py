@@ -10,8 +10,8 @@ from cellweave.io.masks import PLANES_FORMAT, PLANES_RECORD, write_planes
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.output import check_folder, whole_folder, write_record
 from cellweave.io.store.results import Folder
-from cellweave.models.slicing import VIEWS, Slicing
-from cellweave.pipeline.channels import Channels, read_scene, resolve_roles, role_names
+from cellweave.models.adapters.slicing import VIEWS, Slicing
+from cellweave.pipeline.channels import Channels, read_stained, resolve_roles, role_names
 from cellweave.pipeline.inputs import time_points
 from cellweave.progress import say, step
 
@@ -59,7 +59,7 @@ def planes(
     with whole_folder(Path(out), PLANES_RECORD, overwrite) as folder:
         for volume in time_points(stack):
             with step("Writing planes") as advance:
-                channels = read_scene(volume, roles).channels.values()
+                channels = read_stained(volume, roles).channels.values()
                 for view in views:
                     side = stack.shape[view.axis]
                     for indices in view.batches(range(side)):

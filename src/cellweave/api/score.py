@@ -18,7 +18,7 @@ from cellweave.options import Numbers, parse_whole
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Memory
 from cellweave.pipeline.assess import quality_of
-from cellweave.pipeline.channels import Channels, given_roles, read_scene, recorded_roles, role_names
+from cellweave.pipeline.channels import Channels, given_roles, read_stained, recorded_roles, role_names
 from cellweave.pipeline.inputs import choose_time_point, open_label_volumes
 from cellweave.pipeline.normalise import NormalisedImage
 from cellweave.pipeline.scoring import GUESSED, count_objects, describe_sizes, evaluator_for
@@ -130,7 +130,7 @@ def score(
         if budget.fits(score_need(stack, stack.shape)):
             labels = {name: read_labels(volume) for name, volume in opened.items()}
             used = used or _guess_roles(stack, labels[kind])
-            estimate = quality(read_scene(stack, used).channels, labels[kind], stack.spacing)
+            estimate = quality(read_stained(stack, used).channels, labels[kind], stack.spacing)
             objects = count_objects(labels[kind], stack.spacing)
             compared = accuracy(labels["reference"], labels[first]) if truth else None
             if len(volumes) == 2:

@@ -15,8 +15,8 @@ from cellweave.io.masks import kept_files
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.results import Folder, check_output
 from cellweave.io.store.score_models import ScoreModelLike
-from cellweave.models.layout import kinds_shown
-from cellweave.models.model import BUILTIN
+from cellweave.models.builtin.layout import kinds_shown
+from cellweave.models.builtin.model import BUILTIN
 from cellweave.options import Numbers
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import BASE, Memory

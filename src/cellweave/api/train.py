@@ -13,9 +13,9 @@ from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_label
 from cellweave.io.store.output import check_file, write_file
 from cellweave.labels.counts import renumber
 from cellweave.learning.lessons import Lesson
-from cellweave.models.layout import kinds_shown
-from cellweave.models.model import BUILTIN, Model, load_model
-from cellweave.pipeline.channels import Channels, read_scene, resolve_roles
+from cellweave.models.builtin.layout import kinds_shown
+from cellweave.models.builtin.model import BUILTIN, Model, load_model
+from cellweave.pipeline.channels import Channels, read_stained, resolve_roles
 from cellweave.pipeline.inputs import check_grid, time_points
 from cellweave.progress import say, step
 from cellweave.stack import Stack
@@ -91,7 +91,7 @@ def adapt_to(
     """Return the model after self-training on one volume, and what run.json records of the rounds."""
     adapting = _learning("adapting", "--adapt")
     with step("Adapting the model", seconds) as advance:
-        adapted, (before, *rounds) = adapting.adapt(model, read_scene(stack, roles), given, advance)
+        adapted, (before, *rounds) = adapting.adapt(model, read_stained(stack, roles), given, advance)
     best = max(done.quality for done in (before, *rounds) if done.kept)
     if adapted is not model:
         say(f"Adapting raised the quality from {before.quality:.3f} to {best:.3f}.")
@@ -116,7 +116,7 @@ def _lessons(stack: Stack, roles: Mapping[str, list[int]], kind: str, truth: Sta
         raise InputError(f"Learning {kind} needs a channel that shows them. Name it with {option}.")
     check_grid(stack, truth)
     for volume in time_points(stack):
-        scene, labels = read_scene(volume, roles), renumber(read_labels(truth.at(volume.time)))[0]
+        scene, labels = read_stained(volume, roles), renumber(read_labels(truth.at(volume.time)))[0]
         slices = np.flatnonzero(labels.any(axis=(1, 2)))
         if not len(slices) or not np.ptp(labels):
             raise InputError(

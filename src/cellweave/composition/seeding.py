@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from cellweave.labels.pairing import Pairing
 from cellweave.labels.counts import box_slices, boxes, sizes
+from cellweave.labels.pairing import Pairing
 from cellweave.labels.pairs import overlaps
 from cellweave.labels.pieces import keep_largest_pieces
 from cellweave.objects import Objects

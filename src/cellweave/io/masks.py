@@ -17,8 +17,8 @@ from cellweave.io.images import ImageLike, VoxelSizeLike, open_labels
 from cellweave.io.readers.formats import image_files, is_zarr, open_path
 from cellweave.io.store.records import read_record
 from cellweave.io.store.results import Writers, read_run, stored_file
-from cellweave.models.layout import KINDS
-from cellweave.models.slicing import VIEWS, Slicing
+from cellweave.models.adapters.slicing import VIEWS, Slicing
+from cellweave.models.builtin.layout import KINDS
 from cellweave.stack import Region, Source, Stack, VoxelSize
 
 PLANES_RECORD, PLANES_FORMAT = "planes.json", 1

@@ -11,11 +11,11 @@ from scipy.special import expit, logit
 from cellweave.learning.lessons import Lesson
 from cellweave.learning.saving import with_record
 from cellweave.learning.tuning import tune
-from cellweave.models.finding import find
-from cellweave.models.joining import LEAST_CONFIDENCE
-from cellweave.models.model import Model
-from cellweave.models.scale import choose_scales
-from cellweave.models.scene import Scene
+from cellweave.models.builtin.joining import LEAST_CONFIDENCE
+from cellweave.models.builtin.model import Model
+from cellweave.models.builtin.scale import choose_scales
+from cellweave.models.builtin.segmenting import find
+from cellweave.models.stained import StainedVolume
 from cellweave.objects import Objects
 from cellweave.progress import Advance
 from cellweave.quality.estimate.score import quality
@@ -37,33 +37,35 @@ class Round:
 
 
 def adapt(
-    model: Model, scene: Scene, given: Mapping[str, float | None], advance: Advance
+    model: Model, stained: StainedVolume, given: Mapping[str, float | None], advance: Advance
 ) -> tuple[Model, list[Round]]:
     """Return the adapted model, or the same one if no round raised the quality, and the rounds.
 
     `given` holds each kind of object, with its width in µm if the user set it.
     """
-    lessons, believed = _lessons(model, scene, given)
-    best = _score(model, scene, given)
+    lessons, old_confidences = _lessons(model, stained, given)
+    best = _score(model, stained, given)
     rounds = [Round(best, True)]
     for number in range(ROUNDS if lessons else 0):
 
         def report(done: float, number: int = number) -> None:
             advance((number + done) / ROUNDS)
 
-        pupil = _sobered(tune(model, lessons, STEPS, report, number, _RATE, _SHARE), scene, given, believed)
-        score = _score(pupil, scene, given)
+        pupil = _recalibrated(
+            tune(model, lessons, STEPS, report, number, _RATE, _SHARE), stained, given, old_confidences
+        )
+        score = _score(pupil, stained, given)
         rounds.append(Round(score, score > best + _LEAST_GAIN))
         if not rounds[-1].kept:
             break
         model, best = pupil, score
         if number + 1 < ROUNDS:
-            lessons = _lessons(model, scene, given)[0] or lessons
+            lessons = _lessons(model, stained, given)[0] or lessons
     return model, rounds
 
 
-def _widths(model: Model, scene: Scene, given: Mapping[str, float | None]) -> dict[str, float]:
-    return {kind: scale.width for kind, scale in choose_scales(model, scene, given).items()}
+def _widths(model: Model, stained: StainedVolume, given: Mapping[str, float | None]) -> dict[str, float]:
+    return {kind: scale.width for kind, scale in choose_scales(model, stained, given).items()}
 
 
 def _confidences(found: Mapping[str, Objects]) -> np.ndarray:
@@ -72,37 +74,41 @@ def _confidences(found: Mapping[str, Objects]) -> np.ndarray:
 
 
 def _lessons(
-    model: Model, scene: Scene, given: Mapping[str, float | None]
+    model: Model, stained: StainedVolume, given: Mapping[str, float | None]
 ) -> tuple[list[Lesson], np.ndarray]:
     """Return the sure objects as lessons, and the confidences of all that the model would keep."""
-    widths = _widths(model, scene, given)
+    widths = _widths(model, stained, given)
     # Even the least likely objects are wanted, so that their places are not taught as background.
-    found = find(model, scene, widths, least=0)
+    found = find(model, stained, widths, least=0)
     lessons = [
-        Lesson(scene, kind, objects.labels * np.where(sure, 1, -1).astype(np.int32)[objects.labels])
+        Lesson(stained, kind, objects.labels * np.where(sure, 1, -1).astype(np.int32)[objects.labels])
         for kind, objects in found.items()
         if (sure := objects.confidence >= _SURE).sum() >= _FEWEST_SURE
     ]
-    believed = _confidences(found)
-    return lessons, believed[believed >= LEAST_CONFIDENCE]
+    old_confidences = _confidences(found)
+    return lessons, old_confidences[old_confidences >= LEAST_CONFIDENCE]
 
 
-def _sobered(pupil: Model, scene: Scene, given: Mapping[str, float | None], believed: np.ndarray) -> Model:
+def _recalibrated(
+    pupil: Model, stained: StainedVolume, given: Mapping[str, float | None], old_confidences: np.ndarray
+) -> Model:
     """Lower the pupil's confidence to its teacher's: agreeing with oneself is no evidence of being right."""
-    found = find(pupil, scene, _widths(pupil, scene, given), least=0)
-    odds = logit(_confidences(found)[: len(believed)].clip(1e-6, 1 - 1e-6))
-    if expit(odds).sum() <= believed.sum():
+    found = find(pupil, stained, _widths(pupil, stained, given), least=0)
+    odds = logit(_confidences(found)[: len(old_confidences)].clip(1e-6, 1 - 1e-6))
+    if expit(odds).sum() <= old_confidences.sum():
         return pupil
     record = copy.deepcopy(pupil.record)
-    record["judges"]["right"][-1] += brentq(lambda shift: expit(odds + shift).sum() - believed.sum(), -40, 0)
+    record["judges"]["right"][-1] += brentq(
+        lambda shift: expit(odds + shift).sum() - old_confidences.sum(), -40, 0
+    )
     return Model(with_record(pupil.data, record), pupil.device, pupil.name)
 
 
-def _score(model: Model, scene: Scene, given: Mapping[str, float | None]) -> float:
-    shown = {"cells": scene.channels, "nuclei": {"nucleus": scene.channels.get("nucleus", np.empty(0))}}
-    found = find(model, scene, _widths(model, scene, given))
+def _score(model: Model, stained: StainedVolume, given: Mapping[str, float | None]) -> float:
+    shown = {"cells": stained.channels, "nuclei": {"nucleus": stained.channels.get("nucleus", np.empty(0))}}
+    found = find(model, stained, _widths(model, stained, given))
     return float(
         np.mean(
-            [quality(shown[kind], objects.labels, scene.spacing).score for kind, objects in found.items()]
+            [quality(shown[kind], objects.labels, stained.spacing).score for kind, objects in found.items()]
         )
     )

@@ -1,13 +1,13 @@
 """Random planes cut from examples, at random scales, for training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.random import Generator
 
 from cellweave.learning.examples import Example
+from cellweave.models.builtin.layout import CONTEXT, INPUTS, KINDS, MAPS, ROLES, VIEW_MARKS
 from cellweave.models.contrast import from_bytes, to_bytes
-from cellweave.models.layout import CONTEXT, INPUTS, KINDS, MAPS, ROLES, VIEW_MARKS
 from cellweave.resample import resample
 from cellweave.simulate.fields import log_uniform, sometimes
 
@@ -15,8 +15,8 @@ SIDE = 96
 _LEVELS = from_bytes(np.arange(256))
 _ROWS, _COLUMNS = MAPS.index("rows"), MAPS.index("columns")
 # From far away and from close up, the network learns to tell that the scale is wrong.
-_ZOOMS = {(1, 1): 0.42, (0.75, 1.35): 0.43, (0.13, 0.65): 0.09, (1.5, 4.5): 0.06}
-_GAINS = {(0.5, 1.5): 0.88, (0.1, 0.5): 0.08, (1.5, 4): 0.04}
+_ZOOMS = {(1.0, 1.0): 0.42, (0.75, 1.35): 0.43, (0.13, 0.65): 0.09, (1.5, 4.5): 0.06}
+_GAINS = {(0.5, 1.5): 0.88, (0.1, 0.5): 0.08, (1.5, 4.0): 0.04}
 
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -37,8 +37,8 @@ def cut_batch(examples: Sequence[Example], rng: Generator, side: int = SIDE) -> 
             plane = [np.flip(array, flipped - 2) for array in plane]
             plane[1][:, (_ROWS, _COLUMNS)[flipped]] *= -1
         rows, columns = plane[0].shape[1:]
-        for batch, array in zip((inputs, targets, weights), plane, strict=True):
-            batch[number, ..., :rows, :columns] = array
+        filled = np.s_[number, ..., :rows, :columns]
+        inputs[filled], targets[filled], weights[filled] = plane
     return inputs, targets, weights
 
 
@@ -78,7 +78,7 @@ def _cut(example: Example, axis: int, side: int, rng: Generator) -> list[np.ndar
     return [inputs, targets, weights]
 
 
-def _draw(chances: dict, rng: Generator) -> float:
+def _draw(chances: Mapping[tuple[float, float], float], rng: Generator) -> float:
     return log_uniform(*list(chances)[rng.choice(len(chances), p=list(chances.values()))], rng)
 
 

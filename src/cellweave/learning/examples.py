@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from cellweave.labels.depth import border_distance
-from cellweave.models.layout import MAPS, WIDTH, kinds_shown
+from cellweave.models.builtin.layout import MAPS, WIDTH, kinds_shown
 
 
 class Truth:

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from cellweave.learning.batches import Batch
 from cellweave.learning.network import Network
-from cellweave.models.layout import INPUT_SCALE, KINDS, MAPS
+from cellweave.models.builtin.layout import INPUT_SCALE, KINDS, MAPS
 
 # bfloat16 is three times as fast where the processor has it, and far slower where it doesn't.
 _PRECISION = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from cellweave.labels.depth import typical_width
-from cellweave.models.layout import WIDTH
-from cellweave.models.scene import Scene
+from cellweave.models.builtin.layout import WIDTH
+from cellweave.models.stained import StainedVolume
 from cellweave.resample import nearest
 
 
@@ -15,15 +15,15 @@ from cellweave.resample import nearest
 class Lesson:
     """An image with the labels of one kind of object. The network is told nothing about negative labels."""
 
-    scene: Scene
+    stained: StainedVolume
     kind: str
     labels: np.ndarray
 
     @cached_property
     def width(self) -> float:
         """The objects' typical width in µm."""
-        pixel = self.scene.spacing[2]
-        return pixel * np.nan_to_num(typical_width(nearest(self.labels, self.scene.grid(pixel))), nan=WIDTH)
+        pixel = self.stained.spacing[2]
+        return pixel * np.nan_to_num(typical_width(nearest(self.labels, self.stained.grid(pixel))), nan=WIDTH)
 
     @cached_property
     def places(self) -> np.ndarray:

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from cellweave.models.layout import INPUTS, KINDS, MAPS
+from cellweave.models.builtin.layout import INPUTS, KINDS, MAPS
 
 
 class Layer(nn.Module):

@@ -13,8 +13,8 @@ from torch import fx, nn
 from torch.nn import functional
 
 from cellweave.learning.network import Network
-from cellweave.models.layout import FORMAT, INPUT_SCALE, INPUTS, KINDS, MAP_RANGES, MAPS
-from cellweave.models.model import sealed
+from cellweave.models.builtin.layout import FORMAT, INPUT_SCALE, INPUTS, KINDS, MAP_RANGES, MAPS
+from cellweave.models.builtin.model import sealed
 
 # Processors with only AVX2 add two products in 16 bits, which larger weights could overflow.
 _LARGEST_WEIGHT = 63
@@ -64,7 +64,7 @@ def to_onnx(network: Network, planes: np.ndarray, record: Mapping[str, Any]) -> 
 
 
 def with_record(data: bytes, record: Mapping[str, Any]) -> bytes:
-    """Return a model file with the same network and other judges."""
+    """Return a model file with the same network and other classifiers."""
     return _saved(onnx.load_from_string(data), record)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from cellweave.learning.examples import Example, Truth
+from cellweave.models.builtin.maps import view_axes
 from cellweave.models.contrast import normalise, to_bytes
-from cellweave.models.maps import view_axes
 from cellweave.resample import nearest, resample
 from cellweave.simulate import families
 from cellweave.simulate.fields import log_uniform

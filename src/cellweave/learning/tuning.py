@@ -15,8 +15,8 @@ from cellweave.learning.saving import from_onnx, to_onnx
 from cellweave.learning.simulated import simulated_plane, simulated_stack
 from cellweave.learning.sources import Source, batches
 from cellweave.learning.variants import make_variant
-from cellweave.models.finding import BEST_WIDTH
-from cellweave.models.model import Model
+from cellweave.models.builtin.model import Model
+from cellweave.models.builtin.segmenting import BEST_WIDTH
 from cellweave.progress import Advance
 from cellweave.simulate.fields import log_uniform
 
@@ -34,7 +34,7 @@ def tune(
     share: float = 0.7,
 ) -> Model:
     """Return the model after `steps` more steps of training, with that `share` of planes from the lessons."""
-    # Simulated examples keep the network from forgetting, and so its judges valid.
+    # Simulated examples keep the network from forgetting, and so its classifiers valid.
     sources = [
         Source(partial(_variant, lessons), share, 150 if len(lessons[0].labels) > 1 else 30, _HELD),
         Source(simulated_stack, 0.7 * (1 - share), 100, _HELD),
@@ -54,5 +54,5 @@ def tune(
 
 
 def _variant(lessons: Sequence[Lesson], rng: np.random.Generator) -> Example:
-    lesson = lessons[rng.integers(len(lessons))]
+    lesson = lessons[int(rng.integers(len(lessons)))]
     return make_variant(lesson, BEST_WIDTH[lesson.kind] * log_uniform(0.8, 1.25, rng), rng)

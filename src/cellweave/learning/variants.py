@@ -7,8 +7,8 @@ from scipy import ndimage
 from cellweave.labels.pieces import keep_largest_pieces
 from cellweave.learning.examples import Example, Truth
 from cellweave.learning.lessons import Lesson
+from cellweave.models.builtin.maps import view_axes
 from cellweave.models.contrast import to_bytes
-from cellweave.models.maps import view_axes
 from cellweave.resample import nearest, resample, resample_labels
 from cellweave.simulate.fields import sometimes, texture
 
@@ -18,7 +18,7 @@ _STACK, _PLANE = np.array([88, 128, 128]), np.array([1, 240, 240])
 def make_variant(lesson: Lesson, width: float, rng: Generator) -> Example:
     """Return a part of the lesson that holds an object, at a scale where objects are `width` voxels wide."""
     whole, flat = np.array(lesson.labels.shape), len(lesson.labels) == 1
-    zoom = np.array(lesson.scene.spacing) * width / lesson.width * np.exp(rng.normal(0, 0.08, 3))
+    zoom = np.array(lesson.stained.spacing) * width / lesson.width * np.exp(rng.normal(0, 0.08, 3))
     extent = np.minimum(np.ceil((_PLANE if flat else _STACK) / zoom).astype(int), whole)
     focus = np.unravel_index(rng.choice(lesson.places), lesson.labels.shape)
     start = (focus - (extent * rng.uniform(0.25, 0.75, 3)).astype(int)).clip(0, whole - extent)
@@ -29,7 +29,7 @@ def make_variant(lesson: Lesson, width: float, rng: Generator) -> Example:
     widths = width * np.divide(sampled, shape)
     channels = {
         role: resample(_degrade(resample(image[window], sampled), widths, rng), shape)
-        for role, image in lesson.scene.channels.items()
+        for role, image in lesson.stained.channels.items()
     }
     plain = np.abs(lesson.labels[window]).astype(np.uint32, order="C")
     labels = resample_labels(plain, (plain > 0) * np.uint8(255), shape)

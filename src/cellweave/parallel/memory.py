@@ -8,7 +8,7 @@ import psutil
 
 from cellweave.cgroups import memory_limits
 from cellweave.errors import InputError
-from cellweave.models.layout import kinds_shown
+from cellweave.models.builtin.layout import kinds_shown
 from cellweave.stack import Stack
 
 Memory = str | int | None

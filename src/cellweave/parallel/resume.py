@@ -18,7 +18,7 @@ from cellweave.io.samples.sample import Listing, Sample
 from cellweave.io.samples.skipped_and_failed import cure_alone
 from cellweave.io.store.checksums import joint_fingerprint
 from cellweave.io.store.scratch import stamp
-from cellweave.models.model import Model
+from cellweave.models.builtin.model import Model
 from cellweave.parallel.pool import Failure, Outcome, Pool, run_each
 from cellweave.progress import say, step
 

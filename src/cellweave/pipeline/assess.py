@@ -31,7 +31,7 @@ def quality_of(
 ) -> Quality:
     """Return the `quality` of labels. Those on disk are read in the largest windows that fit in memory."""
     if not isinstance(labels, Lazy):
-        return quality(image.scene.channels, labels, image.scene.spacing)
+        return quality(image.stained.channels, labels, image.stained.spacing)
     windows = budget.blocks(labels.shape, WINDOW_MARGIN, partial(quality_need, len(image.roles)))
     work = partial(_tally, labels, image.part(()), windows)
     return Quality.of(budget.pool.map(work, range(len(windows)), advance))
@@ -47,5 +47,5 @@ def _tally(labels: Lazy, image: NormalisedImage, windows: Blocks, number: int) -
     if not (part := labels[seen]).any():
         return None
     return tally(
-        image.part(seen).scene.channels, part, image.stack.spacing, within(windows.region(number), seen)
+        image.part(seen).stained.channels, part, image.stack.spacing, within(windows.region(number), seen)
     )

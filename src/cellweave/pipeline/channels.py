@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cellweave.errors import InputError
-from cellweave.models.layout import ROLES
-from cellweave.models.scene import Scene, combine
+from cellweave.models.builtin.layout import ROLES
+from cellweave.models.stained import StainedVolume, combine
 from cellweave.stack import Channel, Region, Stack, numbered
 from cellweave.threads import in_threads
 
@@ -39,18 +39,18 @@ def recorded_roles(run: Mapping[str, Any], stack: Stack | None = None) -> dict[s
     return {role: numbers for role, numbers in roles.items() if numbers}
 
 
-def read_scene(stack: Stack, roles: Mapping[str, list[int]]) -> Scene:
+def read_stained(stack: Stack, roles: Mapping[str, list[int]]) -> StainedVolume:
     """Read one time point, with the markers of each role combined."""
     volumes = in_threads(lambda numbers: combine(map(stack.read, numbers)), roles.values())
-    return Scene(dict(zip(roles, volumes, strict=True)), stack.spacing)
+    return StainedVolume(dict(zip(roles, volumes, strict=True)), stack.spacing)
 
 
-def raw_scene(stack: Stack, roles: Mapping[str, list[int]], region: Region = ()) -> Scene:
+def read_raw(stack: Stack, roles: Mapping[str, list[int]], region: Region = ()) -> StainedVolume:
     """Read one time point, or a region of it, with the raw intensities of each role added up."""
     channels = {
         role: np.stack([stack.read(n, region) for n in roles[role]]).sum(0, np.float32) for role in roles
     }
-    return Scene(channels, stack.spacing)
+    return StainedVolume(channels, stack.spacing)
 
 
 def given_roles(stack: Stack, *channels: Channels) -> dict[str, list[int]]:

@@ -14,7 +14,7 @@ from cellweave.errors import InputError
 from cellweave.models.adapters.catalogue import catalogue, is_package, load_adapter, load_function
 from cellweave.models.adapters.protocol import PlaneModel
 from cellweave.models.adapters.remote import load_remote
-from cellweave.models.model import BUILTIN, Model, load_model
+from cellweave.models.builtin.model import BUILTIN, Model, load_model
 from cellweave.pipeline.methods.mask_sources import ModelMasks, NetworkMasks
 from cellweave.pipeline.methods.protocol import MaskSource
 from cellweave.progress import say

@@ -13,11 +13,11 @@ from cellweave.io.images import read_labels
 from cellweave.labels.counts import renumber
 from cellweave.lazy import TILE_VOXELS, Lazy, tiles
 from cellweave.models.contrast import Range, sample_places
-from cellweave.models.scene import Scene, combine, marker_ranges
+from cellweave.models.stained import StainedVolume, combine, marker_ranges
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import labels_need
 from cellweave.parallel.pool import Pool
-from cellweave.pipeline.channels import read_scene
+from cellweave.pipeline.channels import read_stained
 from cellweave.progress import Advance, step
 from cellweave.regions import extent
 from cellweave.stack import Region, Stack
@@ -28,7 +28,7 @@ Markers = dict[str, list[np.ndarray]]
 
 @dataclass
 class NormalisedImage:
-    """One time point of an image, or a `region` of it. Its pixels are read when `scene` is first used."""
+    """One time point of an image, or a `region` of it. Its pixels are read when `stained` is first used."""
 
     stack: Stack
     roles: Mapping[str, list[int]]
@@ -40,17 +40,17 @@ class NormalisedImage:
     """The contrast of the whole image, which `sample_contrast` sets for one that is read in parts."""
 
     @cached_property
-    def scene(self) -> Scene:
+    def stained(self) -> StainedVolume:
         """The pixels. A region has the same values as it has within the whole image."""
         nuclei = renumber(read_labels(self.nuclei, self.region))[0] if self.nuclei else None
         if not self.region:
-            return replace(read_scene(self.stack, self.roles), nuclei=nuclei)
+            return replace(read_stained(self.stack, self.roles), nuclei=nuclei)
         channels = {
             role: combine((self.stack.read(number, self.region) for number in numbers), self.ranges[role])
             for role, numbers in self.roles.items()
         }
         corner = tuple(span.start for span in self.region)
-        return Scene(channels, self.stack.spacing, corner, self.stack.shape, nuclei)
+        return StainedVolume(channels, self.stack.spacing, corner, self.stack.shape, nuclei)
 
     def part(self, region: Region) -> "NormalisedImage":
         """Return a region, which is small enough to send to a worker. It needs `sample_contrast`."""
@@ -70,15 +70,15 @@ class NormalisedImage:
             with step("Reading", budget.seconds) as advance:
                 self.sample_contrast(budget.pool, advance)
 
-    def overview(self, pool: Pool) -> Scene:
-        """Return a scene for finding the scale, which takes only a few windows and scattered voxels."""
+    def overview(self, pool: Pool) -> StainedVolume:
+        """Return a volume for finding the scale, which takes only a few windows and scattered voxels."""
         if not self.ranges:
-            return self.scene
+            return self.stained
         channels: dict[str, Any] = {role: _Channel(self, role, pool) for role in self.roles}
-        return _LazyScene(channels, self.stack.spacing)
+        return _LazyVolume(channels, self.stack.spacing)
 
     def release(self) -> None:
-        vars(self).pop("scene", None)
+        vars(self).pop("stained", None)
 
 
 @contextmanager
@@ -91,12 +91,12 @@ def normalise(
         image.read_in_parts(budget)
     elif roles:
         with step("Reading", budget.seconds):
-            _ = image.scene
+            _ = image.stained
     yield image
     image.release()
 
 
-class _LazyScene(Scene):
+class _LazyVolume(StainedVolume):
     def shows(self, kind: str) -> bool:
         return any(self.part(tile).shows(kind) for tile in tiles(self.shape))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cellweave.lazy import Volume
-from cellweave.models.running import ViewMasks
+from cellweave.models.adapters.running import ViewMasks
 from cellweave.stack import Region
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cellweave.errors import InputError
-from cellweave.models.model import Model
-from cellweave.models.scale import choose_scales
+from cellweave.models.builtin.model import Model
+from cellweave.models.builtin.scale import choose_scales
 from cellweave.parallel.budget import Budget
 from cellweave.pipeline.normalise import NormalisedImage
 from cellweave.progress import step

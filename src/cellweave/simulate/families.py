@@ -15,7 +15,7 @@ from cellweave.resample import resample
 from cellweave.simulate.bodies import Bodies, grow_bodies, grow_spread_cells
 from cellweave.simulate.fields import log_uniform, smooth_noise, sometimes, texture
 from cellweave.simulate.regions import ball, extrude, patches
-from cellweave.simulate.slides import C, M, N, Shape, Slide, nuclei_alone, pick, stained, with_nuclei
+from cellweave.simulate.slides import C, M, N, Shape, Slide, nuclei_alone, pick, stain_slide, with_nuclei
 from cellweave.simulate.stains import Stains
 from cellweave.simulate.surroundings import autofluorescence, neuropil
 from cellweave.simulate.tissue import Tissue, fuse, grow_cells
@@ -66,7 +66,7 @@ def epithelium(shape: Shape, width: float, rng: Generator) -> Slide:
     if shape[0] > 1 and rng.random() < 0.45:  # junctions are a thin belt, open above and below
         cells = extrude(cells, shape[0], np.full(cells.shape, width * rng.uniform(0.2, 0.6)), width, rng)
         stains = replace(stains, flat_walls=0, cortex=0, inner_glow=stains.inner_glow / 5)
-        return stained(cells, 0 * cells, width, 1, stains, [M], rng)
+        return stain_slide(cells, 0 * cells, width, 1, stains, [M], rng)
     if shape[0] > 1:
         cells = extrude(cells, shape[0], np.full(cells.shape, width * rng.uniform(0.6, 2)), width, rng)
     return with_nuclei(cells, plan, stains, rng, [[M]] * 5 + [[N, M], [N, M], [N, C]])
@@ -81,14 +81,16 @@ def leaf(shape: Shape, width: float, rng: Generator) -> Slide:
     cells = fuse(cells, sometimes(0.5, 0, 0.6, rng), rng)
     if shape[0] > 1:
         cells = extrude(cells, shape[0], np.full(cells.shape, width * rng.uniform(0.8, 2)), width, rng)
-    clear = {
+    clear: dict[str, Any] = {
         "faint_walls": 0,
         "broken": rng.uniform(0, 0.35),
         "spread": rng.uniform(0.03, 0.25),
         "unmarked": 0,
     }
     stains = replace(Stains.random(rng), inner_glow=sometimes(0.8, 0, 0.8, rng) ** 2, **clear)
-    return replace(stained(cells, 0 * cells, width, 1, stains, [M], rng), optics={"veil": 0, "scattering": 0})
+    return replace(
+        stain_slide(cells, 0 * cells, width, 1, stains, [M], rng), optics={"veil": 0, "scattering": 0}
+    )
 
 
 def organoid(shape: Shape, width: float, rng: Generator) -> Slide:
@@ -131,7 +133,7 @@ def spread(shape: Shape, width: float, rng: Generator) -> Slide:
         inner_glow=rng.uniform(0.1, 1),
     )
     roles = pick([[C], [C], [C], [N, C], [N, C], [N, C], [M], [N, M]], rng)
-    slide = stained(cells, nuclei, width * 1.3, width / 2, stains, roles, rng)
+    slide = stain_slide(cells, nuclei, width * 1.3, width / 2, stains, roles, rng)
     return replace(slide, optics={"blur": rng.uniform(0.35, 0.9), "scattering": 0})
 
 
@@ -192,7 +194,7 @@ def rods(shape: Shape, width: float, rng: Generator) -> Slide:
         faint_walls=0,
         spread=rng.uniform(0.05, 0.35),
     )
-    slide = stained(cells, 0 * cells, width * 0.8, 1, stains, pick([[M], [M], [C]], rng), rng)
+    slide = stain_slide(cells, 0 * cells, width * 0.8, 1, stains, pick([[M], [M], [C]], rng), rng)
     for dye in slide.dyes.values():  # patchy dyes, and the grain that deconvolution leaves everywhere
         dye += np.float32(sometimes(0.5, 0, 0.12, rng) * dye[cells > 0].mean())
         dye *= texture(shape, width * rng.uniform(0.06, 0.18), sometimes(0.7, 0.2, 0.9, rng), rng)
@@ -295,7 +297,7 @@ def sparse(shape: Shape, width: float, rng: Generator) -> Slide:
         return nuclei_alone(labels, width, rng)
     stains = replace(Stains.random(rng), unmarked=0, outer_wall=1)
     nuclei = labels * (border_distance(labels) > width * rng.uniform(0.1, 0.25))
-    return stained(labels, nuclei, width, width * 0.6, stains, pick([[C], [C], [M], [N, C]], rng), rng)
+    return stain_slide(labels, nuclei, width, width * 0.6, stains, pick([[C], [C], [M], [N, C]], rng), rng)
 
 
 def mitotic(shape: Shape, width: float, rng: Generator) -> Slide:

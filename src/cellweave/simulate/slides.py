@@ -33,7 +33,7 @@ Family = Callable[[Shape, float, Generator], Slide]
 
 
 def pick(choices: Sequence[Any], rng: Generator) -> Any:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def with_nuclei(
@@ -47,12 +47,12 @@ def with_nuclei(
     roles = pick(choices or [[N], [M], [M], [M], [N, M], [N, M], [N, M], [N, C], [C], [N, M, C]], rng)
     if N not in roles:
         stains = replace(stains, unmarked=0)
-    return stained(
+    return stain_slide(
         cells, nuclei, plan.diameter, plan.diameter * plan.nucleus_size, stains, roles, rng, dividing
     )
 
 
-def stained(
+def stain_slide(
     cells: np.ndarray, nuclei: np.ndarray, cell_width: float, nucleus_width: float, stains: Stains,
     roles: Sequence[str], rng: Generator, dividing: np.ndarray | None = None,
 ) -> Slide:  # fmt: skip
@@ -69,4 +69,4 @@ def stained(
 
 def nuclei_alone(nuclei: np.ndarray, width: float, rng: Generator, **style: float) -> Slide:
     stains = replace(Stains.random(rng), leak=0, fragments=0, **style)  # type: ignore[arg-type]
-    return stained(nuclei, nuclei, width, width, stains, [N], rng)
+    return stain_slide(nuclei, nuclei, width, width, stains, [N], rng)

@@ -86,7 +86,7 @@ def _describe(
     if series.kind == "shaped" and axes.endswith("SYX"):
         # tifffile stores an array of three or four planes as colours unless it is told otherwise.
         axes = axes.replace("S", "Q") if axes != "SYX" else "QQQ"
-    read = partial(_read_scene, path.resolve(), number, options, fixed)
+    read = partial(_read_stained, path.resolve(), number, options, fixed)
     source = Source("TIFF", axes, shape, series.dtype, read, path=path, scenes=scenes, scene=chosen)
     if ome is not None and series.kind == "ome":
         voxel_size, channels = ome_tiff.series_metadata(ome, list(tif.series), number)
@@ -108,7 +108,9 @@ def _check_complete(path: Path, series: tifffile.TiffPageSeries) -> None:
         raise damaged(path, "some of its planes are missing")
 
 
-def _read_scene(path: Path, number: int, options: dict[str, Any], fixed: Position, key: Region) -> np.ndarray:
+def _read_stained(
+    path: Path, number: int, options: dict[str, Any], fixed: Position, key: Region
+) -> np.ndarray:
     with open_strictly(path, **options) as tif:
         series, parts = tif.series[number], iter(key)
         whole = tuple(slice(fixed[a], fixed[a] + 1) if a in fixed else next(parts) for a in series.axes)

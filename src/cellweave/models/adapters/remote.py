@@ -71,7 +71,7 @@ def serve() -> None:
             masks = model.run(pickle.load(questions))
             _send(answers, ("done", {kind: list(map(np.asarray, masks[kind])) for kind in masks}))
     except InputError as error:
-        _send(answers, ("error", str(error)))
+        _send(answers, ("error", error.message))
     except (EOFError, KeyboardInterrupt):
         pass
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import partial
 
-from cellweave.models.finding import find, working_pixels
-from cellweave.models.model import Model
+from cellweave.models.builtin.model import Model
+from cellweave.models.builtin.segmenting import find, working_pixels
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Need, segment_need
 from cellweave.pipeline.methods.protocol import Detection, Method, WidthsUm
@@ -23,4 +23,4 @@ class MapsMethod(Method):
         )
 
     def find(self, image: NormalisedImage, widths: WidthsUm, advance: Advance) -> Detection:
-        return Detection(find(self.network, image.scene, widths, advance))
+        return Detection(find(self.network, image.stained, widths, advance))

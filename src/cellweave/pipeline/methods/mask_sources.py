@@ -13,13 +13,13 @@ from cellweave.labels.counts import sizes
 from cellweave.labels.pieces import split_pieces
 from cellweave.lazy import Lazy
 from cellweave.models.adapters.protocol import PlaneModel
-from cellweave.models.finding import view_masks
-from cellweave.models.model import Model
-from cellweave.models.running import ViewMasks, run_views
-from cellweave.models.scene import Scene, combine
+from cellweave.models.adapters.running import ViewMasks, run_views
+from cellweave.models.builtin.model import Model
+from cellweave.models.builtin.segmenting import view_masks
+from cellweave.models.stained import StainedVolume, combine
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Need, compose_need
-from cellweave.pipeline.channels import raw_scene
+from cellweave.pipeline.channels import read_raw
 from cellweave.pipeline.methods.maps import MapsMethod
 from cellweave.pipeline.methods.protocol import HALO_WIDTHS, MaskSource, Strides, WidthsUm
 from cellweave.pipeline.normalise import NormalisedImage
@@ -42,22 +42,24 @@ class NetworkMasks(MaskSource):
     def masks(
         self, image: NormalisedImage, widths: WidthsUm, strides: Strides, advance: Advance
     ) -> ViewMasks:
-        # `view_masks` stretches its labels over the scene, so a block must not be cut to the image's grid.
-        scene = image.scene.part((slice(None),) * 3)
+        # `view_masks` stretches its labels over the volume, so a block must not be cut to the image's grid.
+        stained = image.stained.part((slice(None),) * 3)
         masks: ViewMasks = {kind: [None] * 3 for kind in strides}
         views = [(kind, axis) for kind in strides for axis in range(3) if strides[kind][axis]]
         for number, (kind, axis) in enumerate(views, 1):
-            masks[kind][axis] = self._view(scene, kind, widths[kind], axis, strides[kind][axis])
+            masks[kind][axis] = self._view(stained, kind, widths[kind], axis, strides[kind][axis])
             advance(number / len(views))
         return masks
 
-    def _view(self, scene: Scene, kind: str, width: float, axis: int, stride: int) -> np.ndarray:
+    def _view(self, stained: StainedVolume, kind: str, width: float, axis: int, stride: int) -> np.ndarray:
         if stride == 1:
-            return view_masks(self.network, scene, kind, width, [axis])[0]
-        side = scene.shape[axis]
+            return view_masks(self.network, stained, kind, width, [axis])[0]
+        side = stained.shape[axis]
         middles = np.minimum(np.arange(0, side, stride) + stride // 2, side - 1)
         windows = [tuple(slice(at, at + 1) if a == axis else slice(None) for a in range(3)) for at in middles]
-        planes = [view_masks(self.network, scene.part(window), kind, width, [axis])[0] for window in windows]
+        planes = [
+            view_masks(self.network, stained.part(window), kind, width, [axis])[0] for window in windows
+        ]
         return np.concatenate(planes, axis).take(np.arange(side) // stride, axis)
 
 
@@ -76,8 +78,10 @@ class ModelMasks(MaskSource):
     def masks(
         self, image: NormalisedImage, widths: WidthsUm, strides: Strides, advance: Advance
     ) -> ViewMasks:
-        scene = image.scene if self.model.percentiles else raw_scene(image.stack, image.roles, image.region)
-        return run_views(self.model, scene, widths, strides, advance, self.samples)
+        stained = (
+            image.stained if self.model.percentiles else read_raw(image.stack, image.roles, image.region)
+        )
+        return run_views(self.model, stained, widths, strides, advance, self.samples)
 
     def for_blocks(self, image: NormalisedImage, budget: Budget) -> MaskSource:
         budget.keep_local(self.model, f"--model {self.name}")

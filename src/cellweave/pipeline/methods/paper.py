@@ -8,7 +8,7 @@ from cellweave.composition.paper import Composed, Composer
 from cellweave.composition.support import support
 from cellweave.errors import InputError
 from cellweave.labels.counts import sizes
-from cellweave.models.running import ViewMasks
+from cellweave.models.adapters.running import ViewMasks
 from cellweave.objects import Objects
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Need
@@ -91,10 +91,12 @@ class PaperMethod(Method):
     def _scorer(self, image: NormalisedImage, has_nuclei: bool) -> Scorer:
         """Return what scores labels by the image: `quality` and, with nuclei, the published score."""
         evaluator = evaluator_for(image.stack, image.roles, region=image.region) if has_nuclei else None
-        scene = image.scene
+        stained = image.stained
 
         def scores(composed: Composed) -> dict[str, float | None]:
-            row: dict[str, Any] = {"quality": quality(scene.channels, composed.cells, scene.spacing).score}
+            row: dict[str, Any] = {
+                "quality": quality(stained.channels, composed.cells, stained.spacing).score
+            }
             if evaluator and composed.nuclei is not None:
                 published = self.options.score_model.score(evaluator.metrics(composed.cells, composed.nuclei))
                 row |= {"published": published.score, "published_exponent": published.exponent}

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from cellweave.models.running import ViewMasks
+from cellweave.models.adapters.running import ViewMasks
 from cellweave.objects import Objects
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Need

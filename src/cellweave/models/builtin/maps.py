@@ -6,8 +6,8 @@ from functools import cache
 import numba
 import numpy as np
 
-from cellweave.models import layout
-from cellweave.models.model import Model
+from cellweave.models.builtin import layout
+from cellweave.models.builtin.model import Model
 from cellweave.progress import Advance
 from cellweave.threads import in_threads
 

@@ -1,4 +1,4 @@
-"""Running any 2D model along the axes of a scene. Scale, contrast, padding and batching are done here."""
+"""Running any 2D model along the axes of a volume. Scale, contrast, padding and batching are done here."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,22 +10,22 @@ from cellweave.errors import InputError
 from cellweave.labels.counts import renumber
 from cellweave.labels.dtypes import label_dtype
 from cellweave.models.adapters.protocol import PlaneModel, Planes
+from cellweave.models.adapters.slicing import VIEWS, Slicing
 from cellweave.models.contrast import CEILING, Range, normalise, real_values, sample_places
 from cellweave.models.noise import has_structure
-from cellweave.models.scene import Scene
-from cellweave.models.slicing import VIEWS, Slicing
+from cellweave.models.stained import StainedVolume
 from cellweave.progress import Advance
 
 ViewMasks = dict[str, list[Any]]
 """For "cells" and "nuclei": the 2D masks of the XY, XZ and YZ views as ZYX volumes, or None."""
 
 _MOST_PIXELS = 2**28
-_DIMMEST = 0.5  # of the scene's full brightness; in a nearly empty field, a lower percentile is mere noise
+_DIMMEST = 0.5  # of the volume's full brightness; in a nearly empty field, a lower percentile is mere noise
 
 
 def run_views(
     model: PlaneModel,
-    scene: Scene,
+    stained: StainedVolume,
     widths: Mapping[str, float],
     every: Mapping[str, Sequence[int]],
     advance: Advance = lambda done: None,
@@ -33,24 +33,29 @@ def run_views(
 ) -> ViewMasks:
     """Segment in 2D, for each kind in `every`, each n-th plane of the three views; 0 leaves a view out.
 
-    `widths` are the objects' in µm. The scene is normalised, unless the model takes raw intensities.
+    `widths` are the objects' in µm. The volume is normalised, unless the model takes raw intensities.
     For a block of an image, give the `samples` of the whole.
     """
     samples = samples or {
-        role: image.ravel()[sample_places(image.size)] for role, image in scene.channels.items()
+        role: image.ravel()[sample_places(image.size)] for role, image in stained.channels.items()
     }
     limits = {role: _limits(values, model.percentiles) for role, values in samples.items()}
-    runner = _Runner(model, scene, widths, limits, {} if model.percentiles else samples)
-    masks: ViewMasks = {k: [np.zeros(scene.shape, np.uint16) if n else None for n in every[k]] for k in every}
+    runner = _Runner(model, stained, widths, limits, {} if model.percentiles else samples)
+    masks: ViewMasks = {
+        k: [np.zeros(stained.shape, np.uint16) if n else None for n in every[k]] for k in every
+    }
     passes: dict[tuple[int, float, int], list[str]] = {}  # kinds at one scale share a pass of the model
-    for kind in filter(scene.shows, every):
-        pixel = _pixel(model, scene, kind, widths[kind])
+    for kind in filter(stained.shows, every):
+        pixel = _pixel(model, stained, kind, widths[kind])
         for axis in np.flatnonzero(every[kind]).tolist():
             # Planes that lie closer together than the model's pixels would show it the same again.
-            stride = max(every[kind][axis], int(pixel / scene.spacing[axis] + 1e-6))
+            stride = max(every[kind][axis], int(pixel / stained.spacing[axis] + 1e-6))
             passes.setdefault((axis, pixel, stride), []).append(kind)
     for number, ((axis, pixel, stride), kinds) in enumerate(passes.items()):
-        slicing, side = Slicing(scene.shape, scene.spacing, axis, pixel, model.least_side), scene.shape[axis]
+        slicing, side = (
+            Slicing(stained.shape, stained.spacing, axis, pixel, model.least_side),
+            stained.shape[axis],
+        )
         middles = [min(start + stride // 2, side - 1) for start in range(0, side, stride)]
         for indices in slicing.batches(middles):
             for kind, index, plane in runner.run(slicing, indices, kinds):
@@ -65,7 +70,7 @@ def run_views(
 @dataclass(frozen=True)
 class _Runner:
     model: PlaneModel
-    scene: Scene
+    stained: StainedVolume
     widths: Mapping[str, float]
     limits: Mapping[str, Range]
     samples: Mapping[str, np.ndarray]
@@ -79,7 +84,7 @@ class _Runner:
                 f"At the model's scale of {slicing.pixel:.3g} µm, a plane has {slicing.padded} pixels, which "
                 "is too many. Check --voxel-size and --diameter, or use --crop."
             )
-        cut = {role: slicing.cut(image, indices) for role, image in self.scene.channels.items()}
+        cut = {role: slicing.cut(image, indices) for role, image in self.stained.channels.items()}
         used = [n for n in range(len(indices)) if any(self._has_signal(batch[n]) for batch in cut.values())]
         if not used:
             return
@@ -102,15 +107,15 @@ class _Runner:
         return slicing.pad(planes, limits[0])
 
 
-def _pixel(model: PlaneModel, scene: Scene, kind: str, width: float) -> float:
+def _pixel(model: PlaneModel, stained: StainedVolume, kind: str, width: float) -> float:
     return model.pixel_size or (
-        width / model.widths[kind] if kind in model.widths else min(scene.spacing[1:])
+        width / model.widths[kind] if kind in model.widths else min(stained.spacing[1:])
     )
 
 
 def _limits(values: np.ndarray, percentiles: Range | None) -> Range:
     values = real_values(values)
-    if percentiles:  # the scene is normalised, so what lies above its ceiling is a speck
+    if percentiles:  # the volume is normalised, so what lies above its ceiling is a speck
         values = values[values < CEILING]
     dark, bright = np.percentile(values, percentiles or (1, 100)).tolist()
     return dark, max(bright, dark + _DIMMEST)

@@ -62,7 +62,7 @@ def float_graph(data: bytes) -> bytes:
     model = onnx.load_from_string(data)
     values = {item.name: numpy_helper.to_array(item) for item in model.graph.initializer}
     makers = {node.output[0]: node for node in model.graph.node}
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
     for node in model.graph.node:
         source, name = node.input[0], node.output[0]
         maker = makers.get(source)

@@ -6,15 +6,15 @@ from itertools import repeat
 
 import numpy as np
 
+from cellweave.models.builtin.layout import STRIDE, kinds_shown
 from cellweave.models.contrast import Range, contrast_range, normalise, to_bytes
-from cellweave.models.layout import STRIDE, kinds_shown
 from cellweave.models.noise import has_structure
 from cellweave.resample import Placement, nearest, resample
 from cellweave.threads import in_threads
 
 
 @dataclass(frozen=True)
-class Scene:
+class StainedVolume:
     """Normalised ZYX volumes by role, with their voxel size in µm."""
 
     channels: Mapping[str, np.ndarray]
@@ -69,10 +69,10 @@ class Scene:
         """Return labels of the image on the grid of `at`."""
         return nearest(labels, self.grid(pixel), self.placed(pixel))
 
-    def part(self, window: tuple[slice, ...]) -> "Scene":
+    def part(self, window: tuple[slice, ...]) -> "StainedVolume":
         """Return a part of the image; a slice's step leaves voxels out."""
         z, y, x = (size * (span.step or 1) for size, span in zip(self.spacing, window, strict=True))
-        return Scene({role: image[window] for role, image in self.channels.items()}, (z, y, x))
+        return StainedVolume({role: image[window] for role, image in self.channels.items()}, (z, y, x))
 
 
 def combine(markers: Iterable[np.ndarray], ranges: Sequence[Range] = ()) -> np.ndarray:

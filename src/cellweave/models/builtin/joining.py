@@ -7,10 +7,10 @@ import numpy as np
 from cellweave.labels.basins import INSIDE as TAKES_PART
 from cellweave.labels.basins import OPEN_X, OPEN_Y, OPEN_Z, blur, find_basins
 from cellweave.labels.grouping import group_labels
-from cellweave.models.evidence import Evidence, collect, told_widths
-from cellweave.models.maps import DEPTH, INSIDE
-from cellweave.models.model import Model
-from cellweave.models.sums import VOXELS
+from cellweave.models.builtin.features import Evidence, collect, told_widths
+from cellweave.models.builtin.maps import DEPTH, INSIDE
+from cellweave.models.builtin.model import Model
+from cellweave.models.builtin.sums import VOXELS
 from cellweave.objects import Objects
 
 JOIN_LEVELS = (0.95, 0.85, 0.7, 0.5, 0.35)
@@ -55,7 +55,7 @@ def join(model: Model, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """Return each basin's group, and the features of each group."""
 
     def likelihood(pairs: np.ndarray, contacts: np.ndarray, group: np.ndarray) -> np.ndarray:
-        chance = model.judge("join", evidence.pair_features(pairs, contacts, group))
+        chance = model.join_probability(evidence.pair_features(pairs, contacts, group))
         odds = np.where(evidence.holds_fragment(pairs, group), _FRAGMENT_ODDS, 1)
         return chance * odds / (1 + chance * (odds - 1))
 
@@ -76,5 +76,5 @@ def find_candidates(
     group, features = join(model, evidence)
     named, candidate = np.unique(group, return_inverse=True)
     bodies = evidence.grouped(group)[0][named[1:]]
-    confidence = model.judge("right", features[named[1:]])
+    confidence = model.object_confidence(features[named[1:]])
     return Candidates(basins, candidate, confidence, bodies[:, VOXELS], told_widths(bodies))

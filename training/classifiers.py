@@ -1,4 +1,4 @@
-"""Fitting the two judges: whether touching basins are one object, and whether an object is right."""
+"""Fitting the two classifiers: whether touching basins are one object, and whether an object is right."""
 
 import numpy as np
 import torch
@@ -6,9 +6,9 @@ from torch import nn
 
 from cellweave.labels.grouping import group_labels
 from cellweave.labels.pairs import overlaps
-from cellweave.models.joining import JOIN_LEVELS, find_candidates, join, survey
-from cellweave.models.layout import kinds_shown
-from cellweave.models.maps import predict, predict_planes, view_axes
+from cellweave.models.builtin.joining import JOIN_LEVELS, find_candidates, join, survey
+from cellweave.models.builtin.layout import kinds_shown
+from cellweave.models.builtin.maps import predict, predict_planes, view_axes
 
 MOST_ROWS = 80  # from one volume, so that those with many small objects don't drown the rest
 
@@ -55,7 +55,7 @@ class Case:
         return owner, best
 
     def join_rows(self, model, rng):
-        """Return the pairs met while joining: by the model's judge if it has one, and else by the truth."""
+        """Return the pairs met while joining: by the model's classifier, or without one by the truth."""
         rows = []
 
         def score(pairs, contacts, group):
@@ -66,7 +66,7 @@ class Case:
             weight = np.minimum(smaller ** (1 / self.evidence.dimensions) / 8, 1) * owner[pairs].any(axis=1)
             rows.append(np.column_stack([features, same, weight * self.weight]))
             return (
-                model.judge("join", features)
+                model.join_probability(features)
                 if "join" in model.record["judges"]
                 else same * rng.uniform(0.5, 1, len(same))
             )
@@ -84,23 +84,23 @@ class Case:
         return rng.permutation(rows[np.unique(group[1:])])[:MOST_ROWS]
 
 
-def fit_judges(model, cases, rng):
-    """Put fitted judges into the model's record."""
-    judges = model.record["judges"] = {}
+def fit_classifiers(model, cases, rng):
+    """Put fitted classifiers into the model's record."""
+    classifiers = model.record["judges"] = {}
     first = [case.join_rows(model, rng) for case in cases[::2]]
-    judges["join"] = fit_judge(first, 2500)
-    judges["join"] = fit_panel(first[::2] + [case.join_rows(model, rng) for case in cases], 6000)
-    judges["right"] = fit_panel([case.right_rows(model, rng) for case in cases], 4000)
+    classifiers["join"] = fit_perceptron(first, 2500)
+    classifiers["join"] = fit_panel(first[::2] + [case.join_rows(model, rng) for case in cases], 6000)
+    classifiers["right"] = fit_panel([case.right_rows(model, rng) for case in cases], 4000)
 
 
 def fit_panel(tables, steps, size=3):
     """Return one perceptron that averages several, each of which depends much on its random start."""
-    inner, offset, outer, bias = zip(*(fit_judge(tables, steps) for _ in range(size)), strict=True)
+    inner, offset, outer, bias = zip(*(fit_perceptron(tables, steps) for _ in range(size)), strict=True)
     parts = np.hstack(inner), np.hstack(offset), np.hstack(outer) / size, np.mean(bias)
     return [part.round(5).tolist() for part in parts]
 
 
-def fit_judge(tables, steps):
+def fit_perceptron(tables, steps):
     """Return the weights of a perceptron for rows of features, answer and weight."""
     rows = torch.from_numpy(np.concatenate(tables)).float()
     features, answers, weights = rows[:, :-2], rows[:, -2], rows[:, -1]

@@ -1,4 +1,4 @@
-"""Finding cells and nuclei in a scene with the built-in network, on the scene's own grid."""
+"""Finding cells and nuclei in a volume with the built-in network, on the volume's own grid."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,12 +7,12 @@ import numpy as np
 
 from cellweave.composition.seeding import one_cell_per_nucleus
 from cellweave.labels.pieces import keep_largest_pieces
-from cellweave.models.giants import SURE, with_giants
-from cellweave.models.joining import LEAST_CONFIDENCE, Candidates, find_candidates
-from cellweave.models.layout import KINDS
-from cellweave.models.maps import INSIDE, predict, turn_maps, view_axes
-from cellweave.models.model import Model
-from cellweave.models.scene import Scene
+from cellweave.models.builtin.giants import SURE, with_giants
+from cellweave.models.builtin.joining import LEAST_CONFIDENCE, Candidates, find_candidates
+from cellweave.models.builtin.layout import KINDS
+from cellweave.models.builtin.maps import INSIDE, predict, turn_maps, view_axes
+from cellweave.models.builtin.model import Model
+from cellweave.models.stained import StainedVolume
 from cellweave.objects import Objects
 from cellweave.progress import Advance
 from cellweave.resample import nearest, resample_labels
@@ -24,11 +24,11 @@ _TOO_LARGE, _COARSER = 1.8, 3.0  # objects this many times the typical width get
 _SETTLED = 0.8  # a confidence that needs none
 
 
-def working_pixels(scene: Scene, widths: Mapping[str, float]) -> dict[str, float]:
+def working_pixels(stained: StainedVolume, widths: Mapping[str, float]) -> dict[str, float]:
     """Return the side in µm of the network's voxels, for objects of each kind that are `widths` µm wide."""
     # Enlarging adds no detail, and its cost grows with the cube, so small objects go only part of the way.
     pixels = {
-        kind: width / float(np.clip(1.5 * width / scene.spacing[2], _LEAST_WIDTH, BEST_WIDTH[kind]))
+        kind: width / float(np.clip(1.5 * width / stained.spacing[2], _LEAST_WIDTH, BEST_WIDTH[kind]))
         for kind, width in widths.items()
     }
     finest, coarsest = min(pixels.values()), max(pixels.values())
@@ -38,65 +38,70 @@ def working_pixels(scene: Scene, widths: Mapping[str, float]) -> dict[str, float
 
 def find(
     model: Model,
-    scene: Scene,
+    stained: StainedVolume,
     widths: Mapping[str, float],
     advance: Advance = lambda done: None,
     least: float = LEAST_CONFIDENCE,
 ) -> dict[str, Objects]:
     """Return the objects of each kind in `widths` with at least that confidence, each one connected piece."""
     found: dict[str, Objects] = {}
-    if scene.nuclei is not None:
-        found["nuclei"] = Objects(scene.nuclei, np.sign(np.arange(scene.nuclei.max(initial=0) + 1.0)))
+    if stained.nuclei is not None:
+        found["nuclei"] = Objects(stained.nuclei, np.sign(np.arange(stained.nuclei.max(initial=0) + 1.0)))
     # Nuclei come first, since they guide the cells.
     wanted = {kind: widths[kind] for kind in ("nuclei", "cells") if kind in widths and kind not in found}
-    pixels = working_pixels(scene, wanted) if wanted else {}
+    pixels = working_pixels(stained, wanted) if wanted else {}
     passes = list(dict.fromkeys(pixels.values()))
     for number, pixel in enumerate(passes):
 
         def report(done: float, number: int = number) -> None:
             advance((number + 0.8 * done) / len(passes))
 
-        kinds = [kind for kind in pixels if pixels[kind] == pixel and scene.shows(kind)]
-        fine = _Pass(model, scene, pixel, kinds, report)
+        kinds = [kind for kind in pixels if pixels[kind] == pixel and stained.shows(kind)]
+        fine = _Pass(model, stained, pixel, kinds, report)
         for kind in kinds:
-            nuclei, seeded = found.get("nuclei"), scene.nuclei is not None
+            nuclei, seeded = found.get("nuclei"), stained.nuclei is not None
             objects = _find_kind(fine, kind, widths[kind], nuclei, 0 if seeded else least)
             found[kind] = (
-                one_cell_per_nucleus(objects, nuclei.labels, scene.spacing, least)
+                one_cell_per_nucleus(objects, nuclei.labels, stained.spacing, least)
                 if nuclei and seeded
                 else objects
             )
     return {
-        kind: found.get(kind) or Objects(np.zeros(scene.shape, np.uint16), np.zeros(1))
+        kind: found.get(kind) or Objects(np.zeros(stained.shape, np.uint16), np.zeros(1))
         for kind in KINDS
         if kind in widths or kind in found
     }
 
 
 class _Pass:
-    """The network's maps of a scene at one scale. Each kind's are used once, and then freed."""
+    """The network's maps of a volume at one scale. Each kind's are used once, and then freed."""
 
     def __init__(
         self,
         model: Model,
-        scene: Scene,
+        stained: StainedVolume,
         pixel: float,
         kinds: Sequence[str],
         advance: Advance = lambda done: None,
     ) -> None:
-        self.model, self.scene, self.pixel, self.axes = model, scene, pixel, view_axes(scene.grid(pixel))
-        self.maps = predict(model, scene.at(pixel), kinds, self.axes, advance) if kinds else {}
+        self.model, self.stained, self.pixel, self.axes = (
+            model,
+            stained,
+            pixel,
+            view_axes(stained.grid(pixel)),
+        )
+        self.maps = predict(model, stained.at(pixel), kinds, self.axes, advance) if kinds else {}
 
     def candidates(self, kind: str, nuclei: Objects | None) -> tuple[Candidates, np.ndarray]:
         """Return the candidates, and the foreground map that places their outlines."""
-        nuclei = nuclei and replace(nuclei, labels=self.scene.labels_at(nuclei.labels, self.pixel))
+        nuclei = nuclei and replace(nuclei, labels=self.stained.labels_at(nuclei.labels, self.pixel))
         maps = self.maps.pop(kind)
         found = find_candidates(self.model, maps, kind, len(set(self.axes)), len(maps) == 1, nuclei)
         return found, np.ascontiguousarray(maps[..., INSIDE])
 
     def on_image(self, objects: Objects, inside: np.ndarray) -> Objects:
-        back = [(1 / size, -start / size) for size, start in self.scene.placed(self.pixel)]
-        labels, old = keep_largest_pieces(resample_labels(objects.labels, inside, self.scene.shape, back))
+        back = [(1 / size, -start / size) for size, start in self.stained.placed(self.pixel)]
+        labels, old = keep_largest_pieces(resample_labels(objects.labels, inside, self.stained.shape, back))
         return replace(objects, labels=labels, confidence=objects.confidence[np.append(0, old)])
 
 
@@ -108,25 +113,25 @@ def _find_kind(fine: _Pass, kind: str, width: float, nuclei: Objects | None, lea
     if not (too_large & (candidates.confidence < _SETTLED)).any():
         return objects
     doubted = fine.on_image(replace(candidates, confidence=too_large * 1.0).kept(), inside).labels > 0
-    coarse = _Pass(fine.model, fine.scene, _COARSER * fine.pixel, [kind])
+    coarse = _Pass(fine.model, fine.stained, _COARSER * fine.pixel, [kind])
     candidates, inside = coarse.candidates(kind, nuclei)
     return with_giants(objects, coarse.on_image(candidates.kept(SURE), inside), doubted)
 
 
 def view_masks(
     model: Model,
-    scene: Scene,
+    stained: StainedVolume,
     kind: str,
     width: float,
     axes: Sequence[int] = (0, 1, 2),
     advance: Advance = lambda done: None,
 ) -> list[np.ndarray]:
     """Return the 2D masks of the planes across each axis, as ZYX labels. Each view stands alone."""
-    pixel = working_pixels(scene, {kind: width})[kind]
-    channels, masks = scene.at(pixel), []
+    pixel = working_pixels(stained, {kind: width})[kind]
+    channels, masks = stained.at(pixel), []
     for axis in axes:
-        maps = predict(model, channels, [kind], [axis])[kind] * scene.shows(kind)
+        maps = predict(model, channels, [kind], [axis])[kind] * stained.shows(kind)
         objects = find_candidates(model, turn_maps(maps, axis), kind, 1, flat=True).kept()
-        masks.append(nearest(np.moveaxis(objects.labels, 0, axis), scene.shape))
+        masks.append(nearest(np.moveaxis(objects.labels, 0, axis), stained.shape))
         advance(len(masks) / len(axes))
     return masks

@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from cellweave.models import layout
-from cellweave.models.joining import find_candidates
-from cellweave.models.maps import Channels, predict, predict_planes, view_axes
-from cellweave.models.model import Model
-from cellweave.models.scene import Scene
+from cellweave.models.builtin import layout
+from cellweave.models.builtin.joining import find_candidates
+from cellweave.models.builtin.maps import Channels, predict, predict_planes, view_axes
+from cellweave.models.builtin.model import Model
+from cellweave.models.stained import StainedVolume
 from cellweave.threads import in_threads
 
 _LADDER = 5.0 * 2 ** np.arange(7)  # widths to try, in pixels of the image
@@ -57,95 +57,100 @@ class Scale:
     looks: Sequence[Look] = ()
 
 
-def choose_scales(model: Model, scene: Scene, given: Mapping[str, float | None]) -> dict[str, Scale]:
+def choose_scales(
+    model: Model, stained: StainedVolume, given: Mapping[str, float | None]
+) -> dict[str, Scale]:
     """Return the scale of each kind of object: the width given for it in µm, or else the one found."""
     missing = [kind for kind, width in given.items() if not width]
-    found = find_scales(model, scene, missing) if missing else {}
+    found = find_scales(model, stained, missing) if missing else {}
     return {kind: Scale(width) if width else found[kind] for kind, width in given.items()}
 
 
-def find_scales(model: Model, scene: Scene, kinds: Sequence[str]) -> dict[str, Scale]:
+def find_scales(model: Model, stained: StainedVolume, kinds: Sequence[str]) -> dict[str, Scale]:
     """Return the scale of each kind of object."""
-    points = _bright_points(scene)
-    field = min(np.multiply(scene.shape, scene.spacing)[1:])
-    ladder = [width for width in _LADDER * scene.spacing[2] if width < field] or [field]
-    rungs = [_look(model, scene, kinds, points, width) for width in ladder]
+    points = _bright_points(stained)
+    field = min(np.multiply(stained.shape, stained.spacing)[1:])
+    ladder = [width for width in _LADDER * stained.spacing[2] if width < field] or [field]
+    rungs = [_look(model, stained, kinds, points, width) for width in ladder]
     scales = {}
     for kind in kinds:
         looks = [rung[kind] for rung in rungs]
-        best, *others = sorted(looks, key=partial(_merit, scene), reverse=True)
-        if best.certainty < _NOTHING or not scene.shows(kind):
-            scales[kind] = Scale(layout.WIDTH * scene.spacing[2], looks)
+        best, *others = sorted(looks, key=partial(_merit, stained), reverse=True)
+        if best.certainty < _NOTHING or not stained.shows(kind):
+            scales[kind] = Scale(layout.WIDTH * stained.spacing[2], looks)
             continue
         rival = next((look for look in others if abs(np.log2(look.seen / best.seen)) > _APART), None)
-        if rival and scene.shape[0] > 1 and rival.certainty > _CLOSE * best.certainty:
+        if rival and stained.shape[0] > 1 and rival.certainty > _CLOSE * best.certainty:
             # Gaps between rods, or a clump, can pass for cells in a plane, but seldom in all three views.
-            pair = [_look_in_3d(model, scene, kind, points, look.seen) for look in (best, rival)]
-            best = max(pair, key=partial(_merit, scene))
-        width = _look(model, scene, [kind], points, best.seen)[kind].seen
+            pair = [_look_in_3d(model, stained, kind, points, look.seen) for look in (best, rival)]
+            best = max(pair, key=partial(_merit, stained))
+        width = _look(model, stained, [kind], points, best.seen)[kind].seen
         scales[kind] = Scale(float(np.clip(width, 0.6 * ladder[0], 1.5 * ladder[-1])), looks)
     return scales
 
 
-def _merit(scene: Scene, look: Look) -> float:
-    return look.certainty * min(look.seen / (_GRAIN * scene.spacing[2]), 1)
+def _merit(stained: StainedVolume, look: Look) -> float:
+    return look.certainty * min(look.seen / (_GRAIN * stained.spacing[2]), 1)
 
 
-def _bright_points(scene: Scene) -> np.ndarray:
+def _bright_points(stained: StainedVolume) -> np.ndarray:
     """Return some voxels in random order: by turns any bright one, and one in something bright and narrow.
 
     By brightness alone, a few large objects would hide any number of small ones.
     """
     rng = np.random.default_rng(0)
-    points = rng.integers(scene.shape, size=(80_000, 3))
+    points = rng.integers(stained.shape, size=(80_000, 3))
     rows = (points + np.multiply.outer([0, -_NARROW, _NARROW], [0, 0, 1])[:, None]).clip(
-        0, np.subtract(scene.shape, 1)
+        0, np.subtract(stained.shape, 1)
     )
     weights = np.zeros((2, len(points)))
-    for image in scene.channels.values():
+    for image in stained.channels.values():
         own, left, right = np.minimum(image[*rows.reshape(-1, 3).T], 1).reshape(3, -1)
         weights += np.maximum([own - np.median(own), own - np.maximum(left, right)], 1e-3) ** 4
     chosen = [rng.choice(len(points), 150, p=weight / weight.sum()) for weight in weights]
     return points[np.ravel(chosen, "F")]
 
 
-def _tiles(scene: Scene, points: np.ndarray, pixel: float, size: np.ndarray) -> list[tuple[slice, ...]]:
+def _tiles(
+    stained: StainedVolume, points: np.ndarray, pixel: float, size: np.ndarray
+) -> list[tuple[slice, ...]]:
     """Return windows around points that no earlier window holds."""
-    covered = pixel / np.array(scene.spacing)
-    extent = np.minimum(np.ceil(size * covered).astype(int), scene.shape)
-    steps, windows = np.maximum(covered // 2, 1).astype(int).tolist(), []
+    covered = pixel / np.array(stained.spacing)
+    extent = np.minimum(np.ceil(size * covered).astype(int), stained.shape)
+    steps = np.maximum(covered // 2, 1).astype(int).tolist()
+    windows: list[tuple[slice, ...]] = []
     while len(points) and len(windows) < _TILES:
-        start = (points[0] - extent // 2).clip(0, scene.shape - extent)
+        start = (points[0] - extent // 2).clip(0, stained.shape - extent)
         windows.append(tuple(map(slice, start, start + extent, steps)))
         points = points[((points < start) | (points >= start + extent)).any(axis=1)]
         # Points near this window go last, or one large bright object would take all the windows.
-        is_near = (np.abs(points - start - extent // 2) * scene.spacing).max(axis=1) < size[2] * pixel
+        is_near = (np.abs(points - start - extent // 2) * stained.spacing).max(axis=1) < size[2] * pixel
         points = points[np.argsort(is_near, kind="stable")]
     return windows
 
 
 def _look(
-    model: Model, scene: Scene, kinds: Sequence[str], points: np.ndarray, width: float
+    model: Model, stained: StainedVolume, kinds: Sequence[str], points: np.ndarray, width: float
 ) -> dict[str, Look]:
     pixel = width / layout.WIDTH
 
     def segment(window: tuple[slice, ...]) -> list[np.ndarray]:
-        tile = scene.part(window).at(pixel)
+        tile = stained.part(window).at(pixel)
         maps = predict_planes(model, tile, kinds, _busy_planes(tile))
         found = [find_candidates(model, maps[kind], kind, 1, flat=True) for kind in kinds]
         return [np.stack([one.confidence, one.voxels, one.width * pixel]) for one in found]
 
     parts = zip(
-        *in_threads(segment, _tiles(scene, points, pixel, _TILE if scene.shape[0] > 1 else _FLAT_TILE)),
+        *in_threads(segment, _tiles(stained, points, pixel, _TILE if stained.shape[0] > 1 else _FLAT_TILE)),
         strict=True,
     )
     return {kind: Look.of(width, *np.hstack(part)) for kind, part in zip(kinds, parts, strict=True)}
 
 
-def _look_in_3d(model: Model, scene: Scene, kind: str, points: np.ndarray, width: float) -> Look:
+def _look_in_3d(model: Model, stained: StainedVolume, kind: str, points: np.ndarray, width: float) -> Look:
     pixel, found = width / layout.WIDTH, []
-    for window in _tiles(scene, points, pixel, _BLOCK)[:_BLOCKS]:
-        block = scene.part(window).at(pixel)
+    for window in _tiles(stained, points, pixel, _BLOCK)[:_BLOCKS]:
+        block = stained.part(window).at(pixel)
         axes = view_axes(next(iter(block.values())).shape)
         one = find_candidates(model, predict(model, block, [kind], axes)[kind], kind, len(set(axes)), False)
         found.append(np.stack([one.confidence, one.voxels ** (2 / 3), one.width * pixel]))
@@ -154,6 +159,6 @@ def _look_in_3d(model: Model, scene: Scene, kind: str, points: np.ndarray, width
 
 def _busy_planes(tile: Channels) -> np.ndarray:
     """Return the plane that varies most in each third of a tile."""
-    spread = sum(image[:, ::2, ::2].std(axis=(1, 2)) for image in tile.values())
+    spread = np.sum([image[:, ::2, ::2].std(axis=(1, 2)) for image in tile.values()], axis=0)
     thirds = np.array_split(np.arange(len(spread)), min(len(spread) // 4 + 1, 3))
     return np.array([planes[np.argmax(spread[planes])] for planes in thirds])

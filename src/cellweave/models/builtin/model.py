@@ -1,4 +1,4 @@
-"""A model file: the network, and the small judges that turn its maps into objects."""
+"""A model file: the network, and the two small classifiers that turn its maps into objects."""
 
 import json
 import os
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from cellweave.errors import InputError, check_format, damaged, reading
-from cellweave.models.devices import check_device, check_placement, open_session
-from cellweave.models.layout import FORMAT
+from cellweave.models.builtin.devices import check_device, check_placement, open_session
+from cellweave.models.builtin.layout import FORMAT
 
 BUILTIN = "builtin"
 _CHECKSUM = b"\x72\x14\x0a\x08checksum\x12\x08"  # starts an entry of ONNX's metadata, with a value of 8 bytes
@@ -54,8 +54,15 @@ class Model:
         """Return the maps of a batch of planes, both as `layout` describes them, with channels last."""
         return self._session.run(None, {"planes": planes})[0]
 
-    def judge(self, question: str, features: np.ndarray) -> np.ndarray:
-        """Return the probability of "join" for rows of pair features, or of "right" for object features."""
+    def join_probability(self, features: np.ndarray) -> np.ndarray:
+        """Return, for each row of pair features, the probability that the two are one object."""
+        return self._classify("join", features)
+
+    def object_confidence(self, features: np.ndarray) -> np.ndarray:
+        """Return, for each row of object features, the probability that the object is right."""
+        return self._classify("right", features)
+
+    def _classify(self, question: str, features: np.ndarray) -> np.ndarray:
         inner, offset, outer, bias = (np.array(part, np.float32) for part in self.record["judges"][question])
         hidden = np.maximum(features[:, : len(inner)].astype(np.float32) @ inner + offset, 0)
         return 0.5 + 0.5 * np.tanh((hidden @ outer + bias) / 2)

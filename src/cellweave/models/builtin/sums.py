@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from cellweave.labels.pairs import add_up_pairs
-from cellweave.models import maps as fields
+from cellweave.models.builtin import maps as fields
 from cellweave.threads import in_threads
 
 BODY_SUMS = (

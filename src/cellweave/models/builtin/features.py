@@ -1,4 +1,4 @@
-"""The features from which a model judges whether two basins are one object, and whether an object is right.
+"""The features from which a model tells whether two basins are one object, and whether an object is right.
 
 New features go last: a model file reads as many as it was fitted on.
 """
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellweave.labels.counts import sizes
-from cellweave.models import layout, sums
-from cellweave.models.maps import DEPTH
+from cellweave.models.builtin import layout, sums
+from cellweave.models.builtin.maps import DEPTH
 from cellweave.objects import Objects
 
 _PER_VOXEL = slice(sums.INSIDE, sums.OCTAVES + 1)
@@ -37,7 +37,7 @@ class Evidence:
         return _by_label(group, self.bodies, len(group)), peaks
 
     def pair_features(self, pairs: np.ndarray, contacts: np.ndarray, group: np.ndarray) -> np.ndarray:
-        """Return a row for each pair of touching groups, from which to judge whether they are one object."""
+        """Return a row for each pair of touching groups, from which to tell whether they are one object."""
         bodies, peaks = self.grouped(group)
         size, area = bodies[:, sums.VOXELS], self._area(bodies)
         small, large = np.where(size[pairs[:, :1]] > size[pairs[:, 1:]], pairs[:, ::-1], pairs).T
@@ -73,7 +73,7 @@ class Evidence:
     def object_features(
         self, pairs: np.ndarray, contacts: np.ndarray, joins: np.ndarray, group: np.ndarray
     ) -> np.ndarray:
-        """Return a row for each group, from which to judge whether it is a true object.
+        """Return a row for each group, from which to tell whether it is a true object.
 
         `joins` holds how likely each pair that was left apart is to be one object.
         """

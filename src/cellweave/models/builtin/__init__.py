@@ -1,0 +1,1 @@
+"""The built-in network, and the way from its maps to objects."""
