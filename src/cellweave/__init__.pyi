@@ -20,7 +20,7 @@ from .errors import InputError as InputError
 from .io.images import open_image as open_image
 from .io.store.results import read_result as read_result
 from .models.adapters.protocol import PlaneModel as PlaneModel
-from .models.model import Model as Model
+from .models.builtin.model import Model as Model
 from .progress import watch_progress as watch_progress
 from .quality.published.score import ScoreModel as ScoreModel
 from .quality.reference import Accuracy as Accuracy
