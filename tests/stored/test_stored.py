@@ -13,13 +13,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 
 import cellweave
 from cellweave import InputError
+from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.io.store.batches import BatchFolder
+from cellweave.io.store.checksums import checksum
+from cellweave.io.store.output import write_record
 from cellweave.io.store.records import sealed
-from cellweave.io.store.results import read_history
+from cellweave.io.store.results import read_history, read_run
 from cellweave.io.store.score_models import read_score_model
+from cellweave.review_app.session.result import Reviewed
 from cellweave.study.reviewing import history
 
 
@@ -35,6 +40,28 @@ def test_a_result_with_its_edits_and_masks():
     assert result.voxel_size == (1, 0.5, 0.5)
     assert read_history(Path("result")).judgements == {0: True}
     assert cellweave.compose(masks="result").cells.shape == result.cells.shape
+
+
+def test_a_result_whose_image_is_now_refused_for_its_voxel_size():
+    size, folder, image = (1000, 0.5, 0.5), Path("result"), Path("image.ome.tif").resolve()
+    before, run = cellweave.read_result(folder), read_run(folder)
+    # The copy becomes what 0.1.0 stored for an image file whose z size was given in nm.
+    write_ome_tiff(image, np.stack([before.cells > 0] * 2).astype(np.uint8), "CZYX", size)
+    for name in {"cells.ome.tif", "nuclei.ome.tif"} & set(run["files"]):
+        write_ome_tiff(folder / name, tifffile.imread(folder / name), "ZYX", size)
+        run["checksums"][name] = checksum(folder / name)
+    run["input"] |= {"path": str(image), "fingerprint": checksum(image), "format": "OME-TIFF"}
+    write_record(folder / "run.json", run | {"voxel_size_um": size})
+    with pytest.raises(InputError, match="ratio of z to x is 2000"):
+        cellweave.segment(image, nucleus=0)
+
+    result = cellweave.read_result(folder)
+    assert result.voxel_size == Reviewed(folder).image.spacing == size
+    assert np.array_equal(result.cells, before.cells)
+    measured = cellweave.measure(folder).table
+    assert measured["volume_um3"].tolist() == (250 * before.table["voxels"]).tolist()
+    assert (measured["cell_mean_ch0"] == 1).all()
+    assert cellweave.export(folder, "obj")
 
 
 def test_a_result_in_zarr():
