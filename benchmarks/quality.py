@@ -67,12 +67,12 @@ def segmented(image, role, truth, spacing):
 def check(name, channels, truth, spacing, outputs, verbose):
     rows = {}
     for title, labels in (*spoiled(truth, spacing), *outputs):
-        true, judged = accuracy(truth, labels), quality(channels, labels, spacing)
-        rows[title] = judged.score, true.mean_ap, true.ap50
+        true, scored = accuracy(truth, labels), quality(channels, labels, spacing)
+        rows[title] = scored.score, true.mean_ap, true.ap50
         if verbose:
-            lost = ", ".join(f"{fault} {amount:.2f}" for fault, amount in judged.lost.items())
+            lost = ", ".join(f"{fault} {amount:.2f}" for fault, amount in scored.lost.items())
             print(
-                f"  {title:12} mAP {true.mean_ap:.2f}  AP50 {true.ap50:.2f}  ours {judged.score:.2f}  {lost}"
+                f"  {title:12} mAP {true.mean_ap:.2f}  AP50 {true.ap50:.2f}  ours {scored.score:.2f}  {lost}"
             )
     scores, mean_ap, ap50 = np.transpose(list(rows.values()))
     real = np.arange(len(rows)) >= len(rows) - len(outputs)

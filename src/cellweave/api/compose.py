@@ -112,7 +112,7 @@ def compose(
     settings = {
         **options.settings,
         **({"choose_by": "support"} if options.paper and not roles else {}),
-        **{view: stack.source.path or "array" for view, stack in stacks.items()},
+        **{option: stack.source.path or "array" for option, stack in stacks.items()},
         **(role_names(picture, roles) if picture else {}),
         "drop": flags,
     }

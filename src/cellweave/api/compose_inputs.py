@@ -101,10 +101,10 @@ def _named(views: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
 def _check_shapes(stacks: Mapping[str, Stack]) -> None:
     main, first = next(iter(stacks.items()))
     wanted = first.shape
-    for view, stack in stacks.items():
+    for option, stack in stacks.items():
         if stack.n_times != first.n_times:
             raise InputError(
-                f"{main} has {first.n_times} time points and {view} {stack.n_times}. Give equal ones."
+                f"{main} has {first.n_times} time points and {option} {stack.n_times}. Give equal ones."
             )
         if stack.shape == wanted:
             continue
@@ -113,11 +113,14 @@ def _check_shapes(stacks: Mapping[str, Stack]) -> None:
             "Give every view on the same ZYX grid. For the masks of what `cellweave planes` wrote, "
             "give one for every plane, with the same --image and --voxel-size."
         )
-        if orders and view[-2:] in VIEWS:
+        if orders and option[-2:] in VIEWS:
             # Where two sides are equal, the likelier order is the one that has the view's planes first.
-            order = max(orders, key=lambda order: order[VIEWS.index(view[-2:])] == 0)
+            order = max(orders, key=lambda order: order[VIEWS.index(option[-2:])] == 0)
             found = "".join("ZYX"[order.index(axis)] for axis in range(3))
             cure = (
-                f"{view} seems to be in {found} order: bring it to ZYX with numpy.transpose({view}, {order})."
+                f"{option} seems to be in {found} order: "
+                f"bring it to ZYX with numpy.transpose({option}, {order})."
             )
-        raise InputError(f"The views differ in shape: {main} is {wanted} and {view} is {stack.shape}. {cure}")
+        raise InputError(
+            f"The views differ in shape: {main} is {wanted} and {option} is {stack.shape}. {cure}"
+        )

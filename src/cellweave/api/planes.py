@@ -46,25 +46,32 @@ def planes(
     stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
     say(stack.describe())
     roles = resolve_roles(stack, nucleus, membrane, cytoplasm)
-    views = [
+    slicings = [
         Slicing.native(stack.shape, stack.spacing, axis) for axis in range(3 if stack.shape[0] > 1 else 1)
     ]
     check_folder(Path(out), PLANES_RECORD, overwrite, [stack.source.path])
     record = {
         "format": PLANES_FORMAT,
         "channels": role_names(stack, roles),
-        "pixel_size_um": views[0].pixel,
-        "views": {VIEWS[view.axis]: [stack.n_times * stack.shape[view.axis], *view.padded] for view in views},
+        "pixel_size_um": slicings[0].pixel,
+        "views": {
+            VIEWS[slicing.axis]: [stack.n_times * stack.shape[slicing.axis], *slicing.padded]
+            for slicing in slicings
+        },
     }
     with whole_folder(Path(out), PLANES_RECORD, overwrite) as folder:
         for volume in time_points(stack):
             with step("Writing planes") as advance:
                 channels = read_stained(volume, roles).channels.values()
-                for view in views:
-                    side = stack.shape[view.axis]
-                    for indices in view.batches(range(side)):
-                        batch = np.stack([view.pad(view.cut(channel, indices)) for channel in channels], 1)
-                        write_planes(folder, view, volume.time if stack.n_times > 1 else None, indices, batch)
-                        advance((view.axis + indices[-1] / side) / len(views))
+                for slicing in slicings:
+                    side = stack.shape[slicing.axis]
+                    for indices in slicing.batches(range(side)):
+                        batch = np.stack(
+                            [slicing.pad(slicing.cut(channel, indices)) for channel in channels], 1
+                        )
+                        write_planes(
+                            folder, slicing, volume.time if stack.n_times > 1 else None, indices, batch
+                        )
+                        advance((slicing.axis + indices[-1] / side) / len(slicings))
         write_record(folder / PLANES_RECORD, record)
     return record

@@ -7,8 +7,8 @@ from cellweave.errors import InputError
 from cellweave.io.store.results import Folder, check_output
 from cellweave.pipeline.build_result import image_of, save_result
 from cellweave.pipeline.channels import recorded_roles
+from cellweave.report.orthoslices import draw
 from cellweave.report.page import render
-from cellweave.report.views import draw
 from cellweave.result import Result
 
 
@@ -28,5 +28,5 @@ def as_html(result: Result) -> str:
         image_of(result),
     )
     stains = recorded_roles(result.run, image)
-    view = draw(result.at(time), image and image.at(image.time + time), stains, result.table[:0])["views"][0]
-    return str(render("notebook.html", summary=repr(result)[1:-1], view=view))
+    drawn = draw(result.at(time), image and image.at(image.time + time), stains, result.table[:0])
+    return str(render("notebook.html", summary=repr(result)[1:-1], picture=drawn["orthoslices"][0]))

@@ -21,7 +21,7 @@ from cellweave.stack import Region
 
 @dataclass(frozen=True)
 class Plan:
-    """How to cut a volume. One that fits in memory is a single block, whose labels stay there."""
+    """How to cut a volume. One that fits in memory is a single block, and needs no files on disk."""
 
     blocks: Blocks
     in_memory: bool

@@ -22,7 +22,7 @@ def score_need(stack: Stack, shape: Sequence[int]) -> float:
 
 @dataclass(frozen=True)
 class BlockScorer:
-    """Goes through one time point of an image and of labels on its grid."""
+    """Counts objects and overlaps block by block, for label volumes with the shape of `stack`."""
 
     stack: Stack
     regions: list[Region]

@@ -1,9 +1,10 @@
 """Making one set of objects out of those that overlapping blocks found.
 
-An object that several blocks saw is taken whole from the one that saw it farthest from its edges. One that is
-longer than the overlap, and so cut in every block, is put together from their cores.
+An object that several blocks found is taken whole from the block in which its *margin*, the distance to the
+block's edge, is largest. One that is longer than the overlap, and so cut in every block, is put together from
+their cores. The steps are `encode`, `match`, `choose`, `paint`, `cut_pieces` and `join_pieces`.
 
-Volumes here hold *codes*: twice the label, plus 1 in the nucleus.
+To keep cells and nuclei in one array, volumes here hold *codes*: twice the label, plus 1 in the nucleus.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,21 +27,24 @@ Arrays = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Choice:
-    """The objects of the whole volume, numbered from 1 so that the better seen have higher numbers."""
+    """The objects of the whole volume, numbered from 1 by rising margin. The higher number wins a voxel."""
 
     in_core: list[np.ndarray]
     in_halo: list[np.ndarray]
-    """For each block and each of its labels, the object that it paints there, or 0."""
+    """For each block, the object that each of its labels becomes in its core and in its halo, or 0."""
     source: np.ndarray
-    """For each object, its row among the labels of all the blocks in turn."""
+    """For each object, the label that it was taken from, as an index into all blocks' labels end to end."""
     least_size: np.ndarray
-    """For each object, how much must be left of it when better ones have taken their voxels."""
+    """For each object, the voxels that it must keep after overlaps are settled, or else it is dropped."""
 
 
 def encode(
     labels: np.ndarray, nuclei: np.ndarray | None, blocks: Blocks, block: int
 ) -> tuple[np.ndarray, Arrays]:
-    """Return the codes of a block's objects that reach its core, and how well the block sees each label."""
+    """Return the codes of a block's objects that reach its core, and the block's *sighting* of them.
+
+    That holds each label's size, its margin in halo widths, and whether it is centred in the core.
+    """
     seen = blocks.region(block, blocks.halo)
     core = within(blocks.region(block), seen)
     size, bounds = sizes(labels), boxes(labels)
@@ -87,7 +91,7 @@ def choose(sightings: Sequence[Arrays], matches: Iterable[tuple[int, int, np.nda
 
 
 def paint(canvas: np.ndarray, codes: np.ndarray, objects: np.ndarray) -> None:
-    """Put the objects that labels stand for on a canvas of codes, under any better ones."""
+    """Draw a block's codes on a canvas, each label as `objects[label]`. Higher numbers stay on top."""
     table = (2 * objects[:, None] + [0, 1]) * (objects[:, None] > 0)
     np.maximum(canvas, relabel(codes, table.ravel()), out=canvas)
 
@@ -95,8 +99,8 @@ def paint(canvas: np.ndarray, codes: np.ndarray, objects: np.ndarray) -> None:
 def cut_pieces(canvas: np.ndarray, region: Region, shape: Sequence[int]) -> tuple[np.ndarray, Arrays]:
     """Return codes of the connected pieces in a core, and what `join_pieces` needs to know of them.
 
-    `canvas` also has the first plane of each following core. Both blocks see the same shapes in that plane,
-    so they can name their pieces there in the same order.
+    `canvas` reaches one plane into the next core along each axis. Both blocks have the same 2D shapes in that
+    plane, and list their pieces there in the same order ("high" and "low"), so the two lists pair up.
     """
     core = tuple(map(slice, extent(region)))
     pieces = canvas >> 1
@@ -125,12 +129,12 @@ class Joined:
     """The objects that are left, each one connected piece, in the order of the blocks that gave them."""
 
     labels: np.ndarray
-    """The label of each piece of each block in turn, or 0."""
+    """The final label, or 0, of every piece, with the blocks' pieces end to end."""
     starts: np.ndarray
     """Where each block's pieces start in `labels`."""
     source: np.ndarray
     has_nucleus: np.ndarray
-    """These two have label i at i - 1."""
+    """`source`, as in `Choice`, and `has_nucleus` are indexed by label - 1."""
 
 
 def join_pieces(blocks: Blocks, pieces: Sequence[Arrays], choice: Choice) -> Joined:
@@ -154,7 +158,10 @@ def join_pieces(blocks: Blocks, pieces: Sequence[Arrays], choice: Choice) -> Joi
 
 
 def _connect(starts: np.ndarray, links: Iterable[tuple[int, int, np.ndarray]]) -> np.ndarray:
-    """Number the groups that links make among the rows of all blocks in turn."""
+    """Return the connected component of every row, with the blocks' rows end to end.
+
+    A link is two blocks and the pairs of their rows that belong together.
+    """
     pairs = np.concatenate([np.zeros((0, 2), np.int64), *(rows + starts[[a, b]] for a, b, rows in links)])
     graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(starts[-1], starts[-1]))
     return connected_components(graph, directed=False)[1]

@@ -76,10 +76,12 @@ class _Store:
         save_arrays(self.record(name, item[0]), task(self, *item))
 
     def found(self, block: int, region: Region) -> np.ndarray:
+        """Read the codes that a block found in a region of the whole volume."""
         seen = self.blocks.region(block, self.blocks.halo)
         return read_volume(self.volume("found", block), within(region, seen))
 
     def final(self, starts: np.ndarray, dtype: np.dtype, only_nuclei: bool, region: Region) -> np.ndarray:
+        """Read a region of the stitched labels, by giving the saved pieces their final labels."""
         labels = np.load(self.folder / "labels.npy", mmap_mode="r")
         out = np.empty(extent(region), dtype)
         for block in self.blocks.meeting(region):

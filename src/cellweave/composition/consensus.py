@@ -20,9 +20,9 @@ from cellweave.objects import Objects
 from cellweave.progress import Advance
 from cellweave.threads import in_threads
 
-_CRUMB_SUPPORT = 0.15
+_CRUMB_SUPPORT = 0.15  # a candidate with less support from the views is dissolved before the vote
 _LEAST_SUPPORT = 0.4
-_SPECK = 3  # voxels; what a corner of a cell leaves when it is joined to the rest by an edge only
+_SPECK = 3  # voxels; pieces this small break off where a cell's corner touches the rest by an edge only
 
 
 def consensus(masks: Sequence[np.ndarray | None], advance: Advance = lambda done: None) -> Objects:
@@ -44,7 +44,11 @@ def consensus(masks: Sequence[np.ndarray | None], advance: Advance = lambda done
 
 
 def _settle(views: list[View], advance: Advance) -> tuple[np.ndarray, int]:
-    """Return the labels after all votes, and how many candidates stood."""
+    """Return the labels, and how many candidate cells there were before the vote.
+
+    A watershed of the depth gives basins, which are merged into candidates. The regions then vote on
+    which candidate each voxel belongs to.
+    """
     proportions = voxel_proportions(views)
     links = link_voxels(views)
     labels, peaks = find_basins(summed_depth(views, proportions), links)
@@ -73,7 +77,7 @@ def _from_one_view(view: View) -> Objects:
 
 
 def _typical(values: np.ndarray, size: np.ndarray) -> float:
-    """Return the value of the label that holds the median voxel."""
+    """Return the median of a value per label, weighted by the labels' sizes."""
     return (
         float(np.quantile(values[1:], 0.5, weights=size[1:], method="inverted_cdf")) if len(size) > 1 else 0
     )
@@ -82,7 +86,11 @@ def _typical(values: np.ndarray, size: np.ndarray) -> float:
 def _tidy(
     labels: np.ndarray, size: np.ndarray, confidence: np.ndarray, doubtful: np.ndarray, reason: str
 ) -> Objects:
-    """Give crumbs to the cell that they touch most, remove other doubtful pieces, and number the rest."""
+    """Remove the `doubtful` pieces, and number the rest from 1.
+
+    A crumb, which is a doubtful or tiny piece beside a cell over ten times its size, joins such a cell
+    instead: the one that it touches most.
+    """
     pairs, faces = contacts(labels)
     small, large = np.where(size[pairs[:, :1]] > size[pairs[:, 1:]], pairs[:, ::-1], pairs).T
     is_crumb = (

@@ -8,7 +8,10 @@ import numpy as np
 def count_crossings(
     lengths: np.ndarray, regions: np.ndarray, labels: np.ndarray, along_y: bool, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Count each region's labels in a linked list of (label, voxels, next), and return them as columns."""
+    """Return the voxels shared by each label (row) and region (column), as the three arrays of a CSC matrix.
+
+    While counting, each region has a linked list of (label, voxels, next entry).
+    """
     head, entries, used = np.zeros(count, np.int32), np.zeros((2 * count + 1, 3), np.int32), 1
     step, run = np.uint64(labels.shape[2] if along_y else 1), 0
     for z in range(len(labels)):
@@ -38,7 +41,7 @@ def _count_runs(
     lengths: np.ndarray, regions: np.ndarray, flat: np.ndarray, step: np.uint64, head: np.ndarray,
     entries: np.ndarray, run: int, at: np.uint64, left: int, used: int,
 ) -> tuple[int, np.uint64, int, int]:  # fmt: skip
-    """Go on through a slice until it ends or `entries` is full; a loop that can grow an array is slow."""
+    """Count runs until the slice ends or `entries` is full. Growing it in this loop would be slow."""
     while left and used + lengths[run] <= len(entries):
         region, stop = regions[run], at + step * np.uint64(lengths[run])
         while region and at < stop:

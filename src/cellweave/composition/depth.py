@@ -1,4 +1,4 @@
-"""How deep each voxel lies inside its 2D regions. Cells are the hills of this landscape."""
+"""Each voxel's distance to the outlines of its 2D regions: the height map for the watershed."""
 
 import numba
 import numpy as np
@@ -13,7 +13,7 @@ _STEP = 4  # distances are bytes, in quarters of the shortest step
 def voxel_proportions(views: list[View]) -> np.ndarray:
     """Return the voxel's sides, the shortest being 1, that would make the average cell round.
 
-    The masks tell this better than a voxel size does, which they often lack.
+    This is estimated from the regions' mean chord lengths, as mask files often have no voxel size.
     """
     depth, *sides = views[0].shape
 
@@ -39,7 +39,7 @@ def summed_depth(views: list[View], proportions: np.ndarray) -> np.ndarray:
     """Return the views' in-plane distances to the region's outline, summed and smoothed."""
     steps = np.round(proportions * _STEP).astype(int).tolist()
     distances = in_threads(lambda view: _distances(view, steps), views)
-    # Square roots are summed, so that one view's large region cannot hide another view's outline.
+    # A power below 1 damps long distances, so one view's large region cannot hide another view's outline.
     root = np.round((np.arange(256) / 255) ** 0.75 * 21000).astype(np.uint16)
     total = np.zeros(views[0].shape, np.uint16)
 
@@ -54,7 +54,7 @@ def summed_depth(views: list[View], proportions: np.ndarray) -> np.ndarray:
 
 
 def _distances(view: View, steps: list[int]) -> np.ndarray:
-    """Return city-block distances, with the last two axes as the view's runs have them."""
+    """Return city-block distances to the outlines. For the YZ view, y and x are swapped: see `facing`."""
     depth, *sides = view.shape
     out = np.empty((depth, *(sides[::-1] if view.axis == 2 else sides)), np.uint8)
     along = steps[1 if view.axis == 2 else 2]
@@ -74,7 +74,7 @@ def _distance_in_plane(
     across: int,
     flat: bool,
 ) -> None:
-    """Measure along each run, then carry that across the runs: within a slice if `flat`, else along z."""
+    """A separable distance transform: first along each run, then along y if `flat`, or else along z."""
     depth, height, width = out.shape
     now, before = np.empty((height, width), np.uint32), np.empty((height, width), np.uint32)
     for sweep in range(1 if flat else 2):

@@ -1,4 +1,4 @@
-"""What the views say about each face between two voxels."""
+"""Which neighbouring voxels lie in one 2D region, so that the watershed may pass between them."""
 
 import numba
 import numpy as np

@@ -1,4 +1,4 @@
-"""Joining basins into cells, by how often the views put their voxels in one region."""
+"""Joining watershed basins into cells, by how often the views put their voxels in one region."""
 
 import numba
 import numpy as np
@@ -56,7 +56,7 @@ def merge_basins(
 def _pair_counts(
     starts: np.ndarray, regions: np.ndarray, voxels: np.ndarray, plane: np.ndarray, pairs: np.ndarray
 ) -> np.ndarray:
-    """Return, for each pair of labels, how many pairs of their voxels share a region, and a plane."""
+    """For each pair of labels, count the pairs of their voxels that lie in one region, and in one plane."""
     counts = np.zeros((len(pairs), 2))
     for pair in range(len(pairs)):
         a, b = pairs[pair, 0], pairs[pair, 1]

@@ -48,7 +48,7 @@ class Regions:
         self._partner, self._jaccard = b, shared / (self.area[a] + self.area[b] - shared)
 
     def link(self, threshold: float) -> np.ndarray:
-        """Algorithm 1: return each region's candidate."""
+        """Algorithm 1: link regions from plane to plane, and return the candidate 3D cell of each."""
         first_region = np.searchsorted(self.plane, np.arange(self.plane[-1] + 2))
         return _link(first_region, self._first_pair, self._partner, self._jaccard, threshold)
 
@@ -70,7 +70,7 @@ class Composer:
     def compose(self, threshold: float, min_slices: int = MIN_SLICES) -> Composed:
         """Run the four algorithms."""
         xy, xz, yz = self.regions
-        candidates = [view.link(threshold) for view in self.regions]
+        candidates = [regions.link(threshold) for regions in self.regions]
         triples, voxels, visits = _fragments(xy.volume, xz.volume, yz.volume.swapaxes(1, 2), *candidates)
         slices = np.bincount(visits[:, 0], minlength=len(voxels))
         order = np.lexsort((*triples.T[::-1], -voxels))
@@ -105,7 +105,7 @@ def _cores(xy: Regions, nuclei: Regions) -> tuple[np.ndarray, np.ndarray]:
     region, nucleus, shared = pairs[:, pairs[:2].all(axis=0)]
     order = np.lexsort((-nucleus, shared / nuclei.area[nucleus]))
     best = np.zeros(len(xy.area), np.int64)
-    best[region[order]] = nucleus[order]  # the last, and so best, assignment stays
+    best[region[order]] = nucleus[order]  # of repeated indices the last wins, which is the best
     inner *= (relabel(inner, best) == nuclei.volume) & (nuclei.volume > 0)
     return inner, best > 0
 
@@ -146,11 +146,12 @@ def _fragments(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Algorithm 2: return each fragment's triple and voxels, and (fragment, XY region) for all its slices.
 
-    `yz` has its last two axes swapped.
+    A fragment is the voxels that have the same triple of candidates, one from each view. `yz` has its last
+    two axes swapped.
     """
     numbers = {(0, 0, 0): 0}
     voxels, last_region, visits = [0], [np.int64(0)], [(0, np.int64(0))]
-    latest = np.zeros((len(along_x), 3), np.int64)  # each YZ candidate's last lookup, which mostly recurs
+    latest = np.zeros((len(along_x), 3), np.int64)  # caches each YZ candidate's last lookup in `numbers`
     depth, rows, columns = xy.shape
     for z in range(depth):
         for y in range(rows):

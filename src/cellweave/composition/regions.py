@@ -1,4 +1,4 @@
-"""The 2D regions of a view, held as runs: far smaller than the masks, whatever their type or values."""
+"""The 2D regions of a view, run-length encoded, which takes far less memory than the masks."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,8 @@ _LONGEST_RUN = 2**16 - 1
 class View:
     """The regions of the planes across one axis, numbered from 1, plane after plane.
 
-    Runs are stored slice by slice along z. They follow x, except in the YZ view, whose planes x crosses.
+    Runs are stored slice by slice along z. A run stays within its plane, so runs follow x in the XY and XZ
+    views, and y in the YZ view.
     """
 
     axis: int
@@ -49,7 +50,7 @@ class View:
 
 
 def read_view(masks: np.ndarray, axis: int) -> View:
-    """Find the regions in a ZYX volume whose labels mean something only within the planes across `axis`."""
+    """Find the regions of a ZYX stack of 2D masks, in which each plane across `axis` has its own labels."""
     lengths, values = [], []
     for z in range(len(masks)):
         lines = np.asarray(masks[z]).T if axis == 2 else np.asarray(masks[z])

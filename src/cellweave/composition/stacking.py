@@ -57,9 +57,12 @@ def _links(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
 def _chain(
     links: np.ndarray, good: np.ndarray, skips: np.ndarray, area: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Take the links in order. Return each region's chain, named after its lowest, and the next above."""
+    """Join regions into chains along z, greedily, in the order of `links`.
+
+    Returns for each region its chain's label, which is that of the lowest region, and the region above it.
+    """
     above, below = np.zeros(len(area), np.uint32), np.zeros(len(area), np.uint32)
-    # These two hold only for the regions at the ends of a chain.
+    # A chain's other end and largest area are kept up to date only for the regions at its two ends.
     other_end, widest = np.arange(len(area)), area.copy()
     for link in range(len(links)):
         a, b, shared = links[link, 0], links[link, 1], links[link, 2]
@@ -88,10 +91,11 @@ def _mend(
     chain: np.ndarray,
     lone: np.ndarray,
 ) -> np.ndarray:
-    """Return a slice's labels, given the chains `under` and `over` it and where those under it skip it.
+    """Return a slice's labels, mended with the help of the slices `under` and `over` it.
 
-    A gap that a chain bridges is filled. A lone region that chains enclose is a half of one or a merger of
-    several, and is shared out among them.
+    Where a chain skips this slice (`bridged`), the gap is filled. A region that is in no chain (`lone`), but
+    mostly has the same chains below and above it, is a 2D mistake: a part of one cell, or several merged.
+    Its pixels go to those chains.
     """
     enclosing = under * (under == over)
     own, local = np.unique(regions, return_inverse=True)

@@ -13,7 +13,7 @@ def support(labels: np.ndarray, views: list[View]) -> np.ndarray:
     """Return each label's support from 0 to 1, indexed by label.
 
     It is the IoU of the label's cross-section with the 2D region, averaged over its voxels and the views.
-    A voxel that a view left out counts as 0 there, and is no part of the cross-section.
+    A voxel that is background in a view scores 0 for that view, and is left out of the cross-section.
     """
     size = sizes(labels)
     return support_from(cross_all(labels, views, len(size) - 1), views, size)

@@ -1,4 +1,7 @@
-"""Settling each voxel by the votes of its regions, and then of its neighbours."""
+"""Choosing each voxel's label by a majority of its 2D regions, and then of its neighbours.
+
+A voxel's `strength` is the number of views, up to 3, that voted for its label.
+"""
 
 import numba
 import numpy as np
@@ -8,16 +11,16 @@ from cellweave.composition.regions import View, paint_all
 from cellweave.threads import in_threads
 
 UNANIMOUS = 3
-_STIRRED = 4  # a bit of the strength: a neighbour has changed since this voxel was last looked at
+_RECHECK = 4  # a bit of the strength: a neighbour has changed since this voxel was last looked at
 _ABSTAINS, _ABSENT = -1, -2
-_PURITY = 0.6  # a region with less in one label spans several cells, and abstains
+_PURITY = 0.6  # a region with a smaller share in its main label spans several cells, and abstains
 _ROUNDS = 4
-_BACKGROUND_WEIGHT = 0.55  # 2D models miss far more than they invent
+_BACKGROUND_WEIGHT = 0.55  # of a vote for background: 2D models miss far more cells than they invent
 
 
-def holders(crossings: sparse.csr_array, voters: np.ndarray) -> np.ndarray:
-    """Return for each region the label that it votes for, of those that `voters` allows."""
-    return _holders(crossings.indptr, crossings.indices, crossings.data, voters, crossings.shape[1])
+def holders(crossings: sparse.csr_array, allowed: np.ndarray) -> np.ndarray:
+    """Return the label that each region votes for: of the `allowed` labels, the one that holds most of it."""
+    return _holders(crossings.indptr, crossings.indices, crossings.data, allowed, crossings.shape[1])
 
 
 @numba.njit(cache=True, nogil=True)
@@ -42,7 +45,7 @@ def _holders(
 
 
 def vote(labels: np.ndarray, views: list[View], holder: list[np.ndarray]) -> np.ndarray:
-    """Give each voxel, in place, the label that most of its regions name. Returns how many do."""
+    """Give each voxel, in place, the label that most of its regions vote for. Returns the strengths."""
     strength = np.empty(labels.shape, np.uint8)
     tables = [np.full(1, _ABSENT, np.int32)] * 3
     for view, table in zip(views, holder, strict=True):
@@ -72,10 +75,10 @@ def _vote(
 
 
 def smooth(labels: np.ndarray, strength: np.ndarray, proportions: np.ndarray) -> None:
-    """Let the neighbours of each disputed voxel decide it, in place. What all views agree on never moves."""
+    """Apply a weighted majority filter in place, but only to the voxels on which the views disagree."""
     sides = np.exp(-0.25 * proportions**2)
     kernel = np.round(64 * np.einsum("i,j,k", *[[side, 1, side] for side in sides])).astype(np.int32).ravel()
-    strength |= _STIRRED
+    strength |= _RECHECK
     for _ in range(_ROUNDS):
         changes = in_threads(lambda z: _outvoted(labels, strength, z, kernel), range(len(labels)))
         for z, (where, winners) in enumerate(changes):
@@ -91,7 +94,7 @@ def _apply(labels: np.ndarray, strength: np.ndarray, z: int, where: np.ndarray, 
         for k in range(max(z - 1, 0), min(z + 2, depth)):
             for j in range(max(y - 1, 0), min(y + 2, rows)):
                 for i in range(max(x - 1, 0), min(x + 2, columns)):
-                    strength[k, j, i] |= _STIRRED
+                    strength[k, j, i] |= _RECHECK
 
 
 @numba.njit(cache=True, nogil=True)
@@ -114,7 +117,7 @@ def _outvoted(
             for n in (1, 3, 5, 7):
                 differs |= own ^ flat[lines[n] + at]
             states[lines[4] + at] = state & UNANIMOUS
-            if (differs == 0) | (state & UNANIMOUS == UNANIMOUS) | (state & _STIRRED == 0):
+            if (differs == 0) | (state & UNANIMOUS == UNANIMOUS) | (state & _RECHECK == 0):
                 continue
             left = 0
             for n in range(9):

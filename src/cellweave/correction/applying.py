@@ -48,7 +48,7 @@ def corrected_stack(labels: Stack, edits: Sequence[Edit]) -> Stack:
 def corrected_tables(
     table: pd.DataFrame, contacts: pd.DataFrame, edits: Sequence[Edit]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the cells and their contacts after the edits. The column `review` says what each was given."""
+    """Return the cells and their contacts after the edits. The column `review` names each cell's edit."""
     outcomes: dict[Cell, str] = {}
     rows: dict[Cell, dict] = {}
     touching: dict[Cell, dict[int, dict]] = {}

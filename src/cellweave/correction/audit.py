@@ -46,7 +46,7 @@ def audit_of(history: History) -> Audit | None:
     if history.sample is None:
         return None
     since = set(history.changes) ^ set(history.audited)
-    # A cell that was edited before its turn counts as wrong. Skipping it would inflate the estimate.
+    # A cell edited before it was judged counts as wrong. Skipping it would inflate the estimate.
     changed = {cell for edit in since for cell in edit.cells}
     answers = [
         history.judgements.get(position, False if tuple(cell) in changed else None)

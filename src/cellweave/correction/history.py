@@ -12,7 +12,7 @@ Cell = tuple[int, int]
 
 @dataclass(frozen=True, eq=False)
 class Edit:
-    """One decision, with its outcome, so that applying it needs neither the image nor the split's method.
+    """One correction. It stores its outcome, so it can be replayed without the image or the watershed.
 
     A merge keeps the first of its two labels. A split gives the second to the voxels of `part`.
     """

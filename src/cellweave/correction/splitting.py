@@ -6,14 +6,15 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
-_NECK, _MIDDLE = 0.5, 0.6  # the weights of a narrow place and of the halfway plane, beside a wall's 1
+# How strongly the cut is drawn to a narrow neck, and to the halfway plane. A bright wall has the weight 1.
+_NECK, _MIDDLE = 0.5, 0.6
 _LEAST_SHARE = 0.25
 
 
 def split_mask(
     mask: np.ndarray, points: Sequence[Sequence[int]], spacing: Sequence[float], walls: np.ndarray | None
 ) -> np.ndarray:
-    """Return the part of a ZYX mask that goes with the second of two different points in it.
+    """Split a ZYX mask by a watershed from two different points in it, and return the second point's part.
 
     The cut follows the ridge of `walls`, an image that is high between cells. Where that has none, it takes
     the mask's neck, or else the plane halfway between the points.

@@ -10,7 +10,7 @@ from cellweave.labels.counts import sizes
 
 _FAINT_WALL = 0.35
 _BROAD_CONTACT = 0.12  # of the cell's surface
-_FLAT_SIDE = 0.24  # half a ball's is a quarter of its voxel faces
+_FLAT_SIDE = 0.24  # of the cell's surface; the cut side of half a ball has a quarter of its voxel faces
 _FRAGMENT = 0.1  # of the typical size
 
 
@@ -32,7 +32,10 @@ def suggest_fix(
     spacing: Sequence[float],
     typical_voxels: float,
 ) -> Fix | None:
-    """Look at a box that holds a cell and a margin. `walls` is an image that is high between cells."""
+    """Return the likely fix for a cell, if there is one. The arrays cover the cell and a margin.
+
+    `walls` is an image that is high between cells.
+    """
     mask = cells == label
     if in_nucleus is not None and (points := nucleus_points(mask & in_nucleus, spacing))[1:]:
         return Fix("split", "It holds two nuclei.", points=points[:2])
@@ -89,7 +92,7 @@ def _merge(
 def _wall(
     walls: np.ndarray, mask: np.ndarray, own: np.ndarray, beyond: np.ndarray, shared: np.ndarray
 ) -> float:
-    """How the `shared` faces look, on a scale from the cell's inside (0) to its other faces (1)."""
+    """Return the brightness of the `shared` faces, where the cell's inside is 0 and its other faces are 1."""
     border = (walls.flat[own] + walls.flat[beyond]) / 2
     inside, rest = np.percentile(walls[mask], 35), border[~shared].mean()
     return float((np.median(border[shared]) - inside) / (rest - inside)) if rest > inside else 1.0

@@ -1,4 +1,4 @@
-"""The basins of a landscape: the voxels that climb to the same peak."""
+"""A watershed by steepest ascent: a basin is the voxels that climb to the same peak of a height map."""
 
 import numba
 import numpy as np
@@ -6,21 +6,24 @@ import numpy as np
 from cellweave.threads import in_threads
 
 OPEN_Z, OPEN_Y, OPEN_X, INSIDE = 1, 2, 4, 8
-"""Bits of a voxel's links: whether its face with the voxel before it is open, and whether it takes part."""
+"""The bits of a voxel's `links`. OPEN_*: a path may pass between it and the voxel before it on that axis.
+
+INSIDE: it is in the foreground. Other voxels get the label 0.
+"""
 
 _PEAK = 7
 
 
 def blur(height: np.ndarray, axis: int) -> None:
-    """Smooth a uint16 landscape in place along one axis, with weights 1-2-1."""
+    """Smooth a uint16 height map in place along one axis, with weights 1-2-1."""
     _blur(height.reshape(int(np.prod(height.shape[:axis])), height.shape[axis], -1))
 
 
 def find_basins(height: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return uint32 labels, and each one's peak as an index into the flattened volume.
 
-    Each voxel steps to its highest open face neighbour. On a plateau it steps to earlier voxels.
-    No open face may lead up, or level, to a voxel that takes no part.
+    Each voxel steps to the highest of its six neighbours that `links` leaves open. Ties go to the earlier
+    voxel. The caller must see to it that a background voxel behind an open face is always the lower one.
     """
     steps = np.empty(height.shape, np.uint8)
     in_threads(lambda z: _choose_steps(height, links, z, steps), range(len(height)))

@@ -7,7 +7,7 @@ import numpy as np
 def border_distance(labels: np.ndarray) -> np.ndarray:
     """Return each labelled voxel's distance, in voxels, to the nearest voxel of another label or of 0.
 
-    The edge of the array is no border. Time grows with the depth of the objects.
+    The edge of the array does not count as a border. Thicker objects take longer.
     """
     labels = np.ascontiguousarray(labels, np.int32)
     squared = np.where(labels > 0, np.float32(max(labels.shape) ** 2), np.float32(0))

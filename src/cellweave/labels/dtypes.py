@@ -1,4 +1,4 @@
-"""The type that labels are stored in. Apart from the kernels, so that readers need not import numba."""
+"""The type that labels are stored in. It has its own module so that file readers need not import numba."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Joining touching labels into groups, the surest joins first."""
+"""Agglomerative merging of touching labels, the pairs with the highest scores first."""
 
 from collections.abc import Callable, Iterable
 
@@ -12,11 +12,11 @@ Score = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 def group_labels(
     sizes: np.ndarray, pairs: np.ndarray, evidence: np.ndarray, score: Score, levels: Iterable[float]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each label's group, named after a member, and the pairs of groups left, with their evidence.
+    """Return each label's group, the pairs of groups that still touch, and their evidence.
 
-    At each level in turn, groups move into their best larger neighbour while its score is above the level.
-    `evidence` has a row per pair, and the rows of two groups' members add up. `score` takes the pairs of
-    groups, their evidence, and each label's group.
+    `levels` are thresholds, used in turn: while any pair scores above the threshold, groups join the larger
+    neighbour with which they score best, and take its label. `evidence` has a row of sums per pair, and rows
+    are added when groups join. `score` takes the pairs of groups, their evidence, and each label's group.
     """
     count = len(sizes)
     group, sizes = np.arange(count), sizes.astype(float)
@@ -25,8 +25,8 @@ def group_labels(
             a, b = pairs[chosen[np.argsort(scores[chosen], kind="stable")]].T
             swap = sizes[a] > sizes[b]
             target = np.arange(count)
-            target[np.where(swap, b, a)] = np.where(swap, a, b)  # the last, and so best, assignment stays
-            # A group that joins another is not joined itself in this round, as its scores have changed.
+            target[np.where(swap, b, a)] = np.where(swap, a, b)  # the last, which is the best, wins
+            # If a group's target is itself joining another, it waits a round, as their score will change.
             target = np.where(target[target] == target, target, np.arange(count))
             group, sizes, pairs = (
                 target[group],

@@ -6,9 +6,9 @@ import numpy as np
 
 
 def interior(labels: np.ndarray, axes: Iterable[int]) -> np.ndarray:
-    """Return labels less their voxels with another label, or 0, next to them along one of `axes`.
+    """Erode each label by one voxel along `axes`, from other labels and from the background.
 
-    The edge of the array is no border.
+    The edge of the array does not count as a border.
     """
     inner = np.ones(labels.shape, bool)
     for axis in axes:

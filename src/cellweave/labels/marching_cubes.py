@@ -33,10 +33,11 @@ def case_areas(spacing: np.ndarray) -> np.ndarray:
 def add_surface(labels: np.ndarray, areas: np.ndarray, surface: np.ndarray) -> None:
     """Give each label in each cube of eight voxels the area of its marching-cubes case.
 
-    A row of cubes is taken in rounds, one label of each cube per round, in loops that do not branch.
+    A cube may hold several labels. Each pass over a row of cubes handles one more label of every cube, so
+    that the inner loops need no branches.
     """
     count = labels.shape[2] - 1
-    # `cases` holds in its low byte the corners that are dealt with, and above it the case of the last round.
+    # The low byte of `cases` marks the corners that are done. The high byte is the latest label's case.
     owners, cases, waiting = (
         np.empty(count, labels.dtype),
         np.empty(count, np.uint16),

@@ -23,7 +23,7 @@ class Pairing:
     @classmethod
     def of(cls, nucleus: np.ndarray, cell: np.ndarray, shared: np.ndarray) -> "Pairing":
         """Pair them, given `overlaps(nuclei, cells)`."""
-        # The background counts only a third, since nuclei often bulge out of tight outlines.
+        # Overlap with the background counts a third, since nuclei often bulge out of tight outlines.
         order = np.lexsort([np.where(cell > 0, shared, shared / 3), nucleus])
         order = order[nucleus[order] > 0]
         lasts = np.flatnonzero(np.diff(nucleus[order].astype(np.int64), append=-1))
@@ -47,7 +47,10 @@ class Pairing:
         }
 
     def apply(self, cells: np.ndarray, nuclei: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the cells with the strays, and the nuclei under their cells' labels. Any part will do."""
+        """Return the cells, with strays added, and the trimmed nuclei, each with its cell's label.
+
+        The two arrays may be the whole volume or any part of it.
+        """
         if (top := int(self.nuclei.max(initial=0))) <= DENSE_UP_TO:
             table = np.zeros(top + 1, np.int64)
             table[self.nuclei] = self.owners

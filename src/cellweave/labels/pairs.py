@@ -79,7 +79,7 @@ def _pairs(a: np.ndarray, b: np.ndarray, touching: bool) -> tuple[np.ndarray, np
 def _count_pairs(a: np.ndarray, b: np.ndarray, start: int, touching: bool, table: np.ndarray) -> int:
     """Count runs of equal pairs into `table` until it is a third full. Returns how far that got.
 
-    Runs are too short for their ends to be predicted, so the loops over voxels do not branch.
+    The loops over voxels avoid branches, which the processor would mispredict at the end of each short run.
     """
     changes, ends = np.empty(_BATCH, np.uint8), np.empty(_BATCH, np.uint16)
     runs = np.empty((_BATCH, 2), np.uint64)

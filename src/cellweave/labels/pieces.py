@@ -9,7 +9,7 @@ from cellweave.labels.counts import relabel, sizes
 def split_pieces(labels: np.ndarray) -> np.ndarray:
     """Give every face-connected piece of a uint32 ZYX volume a label of its own, in place.
 
-    Pieces are numbered in the order of their first voxels. Returns the old label of each, from row 0.
+    Pieces are numbered in the order of their first voxels. Returns the old labels, indexed by the new.
     """
     rows = labels.reshape(-1, labels.shape[2])
     return _split(rows, labels.shape[1], _count_runs(rows))
@@ -27,7 +27,7 @@ def _count_runs(rows: np.ndarray) -> int:
 
 @numba.njit(cache=True, nogil=True)
 def _split(rows: np.ndarray, height: int, count: int) -> np.ndarray:
-    """Write each run's number over it, join the runs of one label that touch, then write the pieces."""
+    """Union-find on runs along x: number the runs, join touching runs of one label, and number the sets."""
     parent, old, run = np.zeros(count + 1, np.uint32), np.zeros(count + 1, np.uint32), 0
     for r in range(len(rows)):
         row, x = rows[r], 0
@@ -66,7 +66,7 @@ def _split(rows: np.ndarray, height: int, count: int) -> np.ndarray:
 def keep_largest_pieces(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return labels 1..N that each are the largest piece of an old label, and those old labels.
 
-    `labels` is uint32, and is used up.
+    `labels` is uint32, and is overwritten.
     """
     source = split_pieces(labels)
     by_size = np.argsort(sizes(labels)[1:], kind="stable")[::-1] + 1

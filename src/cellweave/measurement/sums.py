@@ -19,10 +19,20 @@ ReadPlanes = Callable[[slice], np.ndarray]
 """Takes a slice along z, and returns those planes of one channel."""
 
 Runs = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The first of the runs that end in each row; each run's x; its part, 2 * label + in a nucleus.
+"""A run-length encoding of a slab's labels: `rows`, `columns` and `parts`.
 
-Runs go along y, so that a whole row of pixels can be added to the open runs at once.
+The runs that end in row r are those from `rows[r]` to `rows[r + 1]`. For each run, `columns` holds its x,
+and `parts` twice its label, plus 1 in a nucleus. Runs go along y, so that a whole row of pixels can be
+added to the unfinished runs at once.
 """
+
+MOMENTS = VOXELS, Z, Y, X, ZZ, ZY, ZX, YY, YX, XX = range(10)
+"""The columns of `Sums.moments`: sums over an object's voxels of 1, the coordinates, and their products."""
+ZYX, PRODUCTS = slice(Z, X + 1), [[ZZ, ZY, ZX], [ZY, YY, YX], [ZX, YX, XX]]
+"""The first moments as a vector, and the second as a matrix."""
+COMPARTMENTS = CYTOPLASM, NUCLEUS = range(2)
+"""The last axis of `Sums.totals`."""
+_NUCLEUS_VOXELS = len(MOMENTS)  # a further column, while the moments are being added up
 
 SLAB_VOXELS = 2**24
 _NO_PART = 2**32 - 1
@@ -34,14 +44,14 @@ class Sums:
 
     labels: np.ndarray
     moments: np.ndarray
-    """Sums of 1, z, y, x, zz, zy, zx, yy, yx, xx."""
     boxes: np.ndarray
     surface: np.ndarray
     nucleus_voxels: np.ndarray
     totals: np.ndarray
-    """Intensity by channel, label, and outside (0) or inside (1) a nucleus."""
+    """Intensity by channel, label and compartment."""
     pairs: np.ndarray
     faces: np.ndarray
+    """A row per pair of labels that touch, as `labels.pairs.contacts` gives them."""
 
 
 def add_up(
@@ -62,14 +72,15 @@ def add_up(
         if sparse
         else np.arange(top + 1)
     )
-    moments, boxes, surface = np.zeros((len(ids), 11)), empty_boxes(len(ids) - 1), np.zeros(len(ids))
-    totals = np.zeros((len(channels), len(ids), 2))
+    moments = np.zeros((len(ids), len(MOMENTS) + 1))
+    boxes, surface = empty_boxes(len(ids) - 1), np.zeros(len(ids))
+    totals = np.zeros((len(channels), len(ids), len(COMPARTMENTS)))
     areas = case_areas(spacing) if np.isfinite(spacing).all() else None
     touching = []
     before = np.zeros((height + 2, width + 2), np.uint32)
     for slab in slabs:
         own = np.searchsorted(ids, labels[slab]) if sparse else labels[slab]
-        # With the plane before, and background around, so that every surface is closed.
+        # Add the previous slab's last plane, and a border of background, so that every surface is closed.
         framed = np.zeros((len(own) + 1 + (slab.stop == depth), height + 2, width + 2), label_dtype(len(ids)))
         framed[0], framed[1 : len(own) + 1, 1:-1, 1:-1] = before, own
         before = framed[-1]
@@ -91,16 +102,16 @@ def add_up(
     pairs, faces = (
         touching[0] if len(slabs) == 1 else add_up_pairs(*map(np.concatenate, zip(*touching, strict=True)))
     )
-    used = np.flatnonzero(moments[1:, 0]) + 1
+    used = np.flatnonzero(moments[1:, VOXELS]) + 1
     return Sums(
-        ids[used],
-        moments[used, :10],
-        boxes[used],
-        surface[used],
-        moments[used, 10],
-        totals[:, used],
-        ids[pairs],
-        faces,
+        labels=ids[used],
+        moments=moments[used, : len(MOMENTS)],
+        boxes=boxes[used],
+        surface=surface[used],
+        nucleus_voxels=moments[used, _NUCLEUS_VOXELS],
+        totals=totals[:, used],
+        pairs=ids[pairs],
+        faces=faces,
     )
 
 
@@ -152,7 +163,7 @@ def _add_moments(
     moments: np.ndarray,
     boxes: np.ndarray,
 ) -> None:
-    """Add each run to its label's box and moments; an eleventh moment counts the voxels in a nucleus."""
+    """Add each run to its label's box, moments and count of voxels in a nucleus."""
     starts = np.zeros(shape[2], np.int64)
     for row in range(len(rows) - 1):
         plane, stop = first_plane + row // shape[1], row % shape[1] + 1
@@ -160,8 +171,15 @@ def _add_moments(
             label, column = parts[run] >> 1, columns[run]
             start, starts[column] = starts[column], 0 if stop == shape[1] else stop
             n, z, y, x = float(stop - start), float(plane), (start + stop - 1) / 2, float(column)
-            yy = y * y + (n * n - 1) / 12
-            terms = (1.0, z, y, x, z * z, z * y, z * x, yy, y * x, x * x, float(parts[run] & 1))
-            for k in range(11):
-                moments[label, k] += n * terms[k]
+            moments[label, VOXELS] += n
+            moments[label, Z] += n * z
+            moments[label, Y] += n * y
+            moments[label, X] += n * x
+            moments[label, ZZ] += n * (z * z)
+            moments[label, ZY] += n * (z * y)
+            moments[label, ZX] += n * (z * x)
+            moments[label, YY] += n * (y * y + (n * n - 1) / 12)  # the run's mean y squared, and its variance
+            moments[label, YX] += n * (y * x)
+            moments[label, XX] += n * (x * x)
+            moments[label, _NUCLEUS_VOXELS] += n * float(parts[run] & 1)
             grow_box(boxes, label, (plane, start, int(x)), (plane + 1, stop, int(x) + 1))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.lazy import Lazy, MapTasks, Volume, in_turn, tiles
-from cellweave.measurement.sums import Sums, add_up
+from cellweave.measurement.sums import CYTOPLASM, NUCLEUS, PRODUCTS, VOXELS, ZYX, Sums, add_up
 from cellweave.measurement.tiles import add_up_tile, merge, moved, read_planes
 from cellweave.stack import Region, Stack, VoxelSize
 
@@ -39,7 +39,7 @@ def measure_labels(
     box : three slices, optional
         Where all the objects lie. Only that part is read.
     corner : (z, y, x)
-        Of arrays that were cut from a volume, with a margin: where they start in it.
+        If the arrays were cut, with a margin, from a larger volume: where they start in it.
     run : callable, optional
         Runs the tiles in which `Lazy` labels are measured.
 
@@ -68,7 +68,7 @@ def measure_labels(
         sums = add_up(labels[box], None if inner is None else inner[box], spacing, readers, progress)
         sums = moved(sums, [span.start for span in box])
     flat = labels.shape[0] == 1
-    voxels = sums.moments[:, 0]
+    voxels = sums.moments[:, VOXELS]
     columns = {"label": sums.labels, "volume_um3": voxels * spacing.prod()}
     if flat:
         columns["area_um2"] = voxels * spacing[1:].prod()
@@ -85,8 +85,8 @@ def measure_labels(
     if inner is not None:
         columns["nucleus_volume_um3"] = sums.nucleus_voxels * spacing.prod()
         columns["nucleus_share"] = sums.nucleus_voxels / voxels
-        parts["nucleus"] = sums.totals[..., 1], sums.nucleus_voxels
-        parts["cytoplasm"] = sums.totals[..., 0], voxels - sums.nucleus_voxels
+        parts["nucleus"] = sums.totals[..., NUCLEUS], sums.nucleus_voxels
+        parts["cytoplasm"] = sums.totals[..., CYTOPLASM], voxels - sums.nucleus_voxels
     for number, channel in enumerate(unique_names(stack.channels) if stack else []):
         for part, (totals, count) in parts.items():
             columns[f"{part}_mean_{channel}"] = totals[number] / np.where(count > 0, count, np.nan)
@@ -95,7 +95,7 @@ def measure_labels(
 
 
 def unique_names(channels: Sequence[str]) -> list[str]:
-    """Return channel names as columns spell them: a repeated name gets its channel's number."""
+    """Return the channels' names for use in column names: a repeated name gets its channel's number."""
     return [f"{name}#{i}" if channels.count(name) > 1 else name for i, name in enumerate(channels)]
 
 
@@ -104,7 +104,7 @@ def _by_axis(pattern: str, values: np.ndarray) -> Columns:
 
 
 def _position(sums: Sums, spacing: np.ndarray) -> Columns:
-    centre = sums.moments[:, 1:4] / sums.moments[:, :1]
+    centre = sums.moments[:, ZYX] / sums.moments[:, VOXELS, None]
     starts, stops = sums.boxes[:, :3], sums.boxes[:, 3:]
     return (
         _by_axis("{}_um", centre * spacing)
@@ -117,12 +117,10 @@ def _position(sums: Sums, spacing: np.ndarray) -> Columns:
 
 def _shape(sums: Sums, spacing: np.ndarray, flat: bool) -> Columns:
     """The ellipsoid with each object's second moments (the ellipse, in a single plane), and its surface."""
-    means = sums.moments / sums.moments[:, :1]
-    centre = means[:, 1:4]
+    means = sums.moments / sums.moments[:, VOXELS, None]
+    centre = means[:, ZYX]
     # A voxel is a box, not a point: it adds 1/12 of its side squared to the variance along each axis.
-    covariance = (
-        means[:, [[4, 5, 6], [5, 7, 8], [6, 8, 9]]] - centre[:, :, None] * centre[:, None] + np.eye(3) / 12
-    )
+    covariance = means[:, PRODUCTS] - centre[:, :, None] * centre[:, None] + np.eye(3) / 12
     covariance = (covariance * np.outer(spacing, spacing))[:, flat:, flat:]
     moments, direction = np.full((2, len(means), 3), np.nan)
     if np.isfinite(spacing[flat:]).all():
@@ -135,7 +133,7 @@ def _shape(sums: Sums, spacing: np.ndarray, flat: bool) -> Columns:
     surface = np.where(flat or np.isnan(spacing).any(), np.nan, sums.surface)
     return {
         "surface_um2": surface,
-        "sphericity": np.cbrt(np.pi * (6 * sums.moments[:, 0] * spacing.prod()) ** 2) / surface,
+        "sphericity": np.cbrt(np.pi * (6 * sums.moments[:, VOXELS] * spacing.prod()) ** 2) / surface,
         "semi_axis_major_um": major,
         "semi_axis_middle_um": middle,
         "semi_axis_minor_um": minor,

@@ -11,7 +11,7 @@ from cellweave.labels.counts import empty_boxes, renumber
 from cellweave.labels.marching_cubes import add_surface, case_areas
 from cellweave.labels.pairs import add_up_pairs, overlaps
 from cellweave.lazy import Lazy
-from cellweave.measurement.sums import Sums, add_up
+from cellweave.measurement.sums import COMPARTMENTS, MOMENTS, Sums, add_up
 from cellweave.stack import Region
 
 _ROWS, _COLUMNS = np.triu_indices(4)
@@ -20,7 +20,7 @@ _ROWS, _COLUMNS = np.triu_indices(4)
 def add_up_tile(
     labels: Lazy, nuclei: Lazy | None, spacing: np.ndarray, channels: Sequence[Lazy], tile: Region
 ) -> Sums:
-    """Return the sums inside a tile, with the surfaces and contacts that reach the tiles before it."""
+    """Return a tile's sums. Surfaces and contacts on the border of two tiles count for the later one."""
     corner = np.array([span.start for span in tile])
     local, ids = renumber(labels[tuple(slice(max(span.start - 1, 0), span.stop) for span in tile)])
     ids = np.append(0, ids)
@@ -47,14 +47,14 @@ def add_up_tile(
         faces.append(np.outer(shared[touching], np.arange(3) == axis))
     count = len(ids) - 1
     rim = Sums(
-        ids[1:],
-        np.zeros((count, 10)),
-        empty_boxes(count)[1:],
-        surface[1:],
-        np.zeros(count),
-        np.zeros((len(channels), count, 2)),
-        ids[np.concatenate(pairs)],
-        np.concatenate(faces),
+        labels=ids[1:],
+        moments=np.zeros((count, len(MOMENTS))),
+        boxes=empty_boxes(count)[1:],
+        surface=surface[1:],
+        nucleus_voxels=np.zeros(count),
+        totals=np.zeros((len(channels), count, len(COMPARTMENTS))),
+        pairs=ids[np.concatenate(pairs)],
+        faces=np.concatenate(faces),
     )
     return merge([inside, rim])
 

@@ -14,7 +14,7 @@ from cellweave.stack import Region
 
 @dataclass(frozen=True)
 class Blocks:
-    """Cores with these `sides` tile a ZYX volume, and each is seen with a `halo` around it.
+    """A ZYX volume is divided into cores with these `sides`. A block is a core with a `halo` around it.
 
     Blocks are numbered in C order.
     """
@@ -27,7 +27,10 @@ class Blocks:
     def cheapest(
         cls, shape: Sequence[int], halo: Sequence[int], need: Callable[[Sequence[int]], float], room: float
     ) -> "Blocks | None":
-        """Return the blocks with the least overlap whose `need` is within `room`. No core is under a halo."""
+        """Return the blocks with the least overlap whose `need` is within `room` bytes, or None.
+
+        An axis is never cut into cores that are thinner than the halo.
+        """
         choices = [
             sorted({-(-length // count) for count in range(1, max(length // reach, 1) + 1)})
             for length, reach in zip(shape, halo, strict=True)
@@ -55,7 +58,7 @@ class Blocks:
 
     @property
     def work(self) -> float:
-        """About how many times each voxel is seen."""
+        """About how many times each voxel is processed, because of the overlap."""
         axes = zip(self.shape, self.halo, self.counts, strict=True)
         return math.prod(1 + 2 * reach * (count - 1) / length for length, reach, count in axes)
 
@@ -63,7 +66,7 @@ class Blocks:
         return math.prod(self.counts)
 
     def region(self, block: int, margin: Sequence[int] = (0, 0, 0)) -> Region:
-        """Return a block's core, with a margin as far as the volume goes."""
+        """Return a block's core, grown by a margin and clipped to the volume."""
         axes = zip(np.unravel_index(block, self.counts), self.sides, margin, self.shape, strict=True)
         return tuple(
             slice(max(int(at) * side - reach, 0), min((int(at) + 1) * side + reach, length))

@@ -32,8 +32,8 @@ _MOST_PER_BLOCK = 4_000_000_000  # larger blocks save little overlap, and fewer 
 class Budget:
     """The memory and the workers of one run. Use it in a `with` block around the whole run.
 
-    The first of the `inputs` has the labels' shape. Blocks depend on the memory but not on the workers, so
-    neither do the labels. `whole_only` names an option in use that blocks cannot serve.
+    The first of the `inputs` has the labels' shape. The size of blocks depends only on the memory, so the
+    number of workers cannot change the labels. `whole_only` names an option in use that rules out blocks.
     """
 
     def __init__(
@@ -146,12 +146,12 @@ class Budget:
         return self.scratch
 
     def check_inputs(self) -> None:
-        """Raise an InputError if an input is no longer what the first block saw."""
+        """Raise an InputError if an input has changed since the work in blocks began."""
         if self._records and self._describe_inputs() != self._records:
             raise InputError("The input changed during the run. Run the same command again.")
 
     def _thread_need(self, need: float) -> float:
-        """The bytes for one more thread: the largest plane of any view, or its share of the whole need."""
+        """Return the bytes for one more thread: those for the largest plane, up to a share of `need`."""
         pixels = 0.0
         for stack in self.inputs:
             z, _, x = stack.voxel_size

@@ -21,7 +21,7 @@ MOST_THREADS = 8
 LEAST_FOR_TILES = 250_000_000
 """The bytes for measuring and saving labels a tile at a time."""
 _SAFE_SHARE, _SAFETY = 0.6, 1.1
-_PLANE_BYTES = 130  # of the network's layers, for each pixel of a plane in work
+_PLANE_BYTES = 130  # that the network's layers take for each pixel of the plane that it is run on
 _COMPOSE_BYTES = 28  # per voxel
 
 Need = Callable[[Sequence[int]], float]
@@ -51,7 +51,10 @@ def gigabytes(size: float) -> str:
 
 
 def segment_need(stack: Stack, roles: int, pixels: Mapping[str, float], shape: Sequence[int]) -> float:
-    """Return the bytes for segmenting a stack, or a block of it, given its `working_pixels`."""
+    """Return the bytes for segmenting a stack, or a block of it, with `roles` channels.
+
+    `pixels` holds, for each kind of object, the pixel size at which the network runs.
+    """
     voxels = math.prod(shape)
     stages = [voxels * (10.0 + 4 * len(pixels))]  # pairing and scoring
     for pixel, kinds in Counter(pixels.values()).items():

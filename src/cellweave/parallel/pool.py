@@ -69,7 +69,7 @@ class Pool:
         self._exits.close()
 
     def close_local(self) -> None:
-        """Go on in this process, unless on a cluster."""
+        """Stop our own workers, and run later tasks in this process. Does nothing on a cluster."""
         if not self.remote:
             self.close()
             self.workers, self.threads = 1, self.threads and self.threads * self.workers
@@ -94,7 +94,7 @@ class Pool:
         waiting, ended = enumerate(items), SimpleQueue[Any]()
 
         def hand_out() -> None:
-            # Outcomes take memory, so only a few tasks wait: enough that an adaptive cluster grows.
+            # Outcomes take memory, so submit few tasks at once, but enough for an adaptive cluster to grow.
             room = 2 * sum(client.nthreads().values()) + 2 if self.remote else self.workers
             for at, item in islice(waiting, max(room - len(running), 0)):
                 future = client.submit(_call_in_worker, work, item, self.threads, pure=False)
@@ -132,7 +132,7 @@ class Pool:
         return outcomes
 
     def _next(self, ended: SimpleQueue[Any]) -> Any:
-        """Wait for a task. A cluster may get workers later, but ours stay dead once a restart fails."""
+        """Wait for a task to end. Give up if our own workers are gone; a cluster may yet get new ones."""
         idle = 0
         while idle < _PATIENCE:
             with suppress(Empty):
@@ -197,12 +197,12 @@ def _attempt(work: Callable[[Item], Outcome], item: Item) -> Outcome | Failure:
 
 
 def dask_setup(worker: object) -> None:
-    """Leave Ctrl-C to the program that started this worker."""
+    """Dask calls this as a worker starts. Leave Ctrl-C to the program that started it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def dask_teardown(worker: Any) -> None:
-    """End this worker without waiting for its task, whose outcome is no longer wanted."""
+    """Dask calls this as a worker closes. Don't wait for its task, whose outcome is no longer wanted."""
     if worker.state.executing:
         os._exit(0)
 

@@ -24,7 +24,7 @@ from cellweave.progress import say, step
 
 
 def still_to_do(samples: Sequence[Sample], stamps: Mapping[str, str | None], job: object) -> list[Sample]:
-    """Return the samples that lack a current stamp. `job` holds the settings that are not their own."""
+    """Return the samples that lack a current stamp. `job` holds the settings that they all share."""
 
     def is_done(sample: Sample) -> bool:
         with suppress(InputError):  # its worker will say what is wrong with the file
@@ -47,7 +47,7 @@ def run_samples(
     out: Path,
     listing: Listing,
 ) -> Iterator[tuple[Sample, str, Outcome | Failure]]:
-    """Yield each sample as it ends, with its stamp and outcome. A failure says how to mend that one alone."""
+    """Yield each sample as it ends, with its stamp and outcome. A failure's cure is for that image only."""
     with step(title) as advance:
         for done, (sample, outcome) in enumerate(run_each(partial(_stamped, work, job), waiting, pool), 1):
             if isinstance(outcome, Failure):
@@ -69,12 +69,16 @@ def changed_setting(before: Mapping[str, Any], settings: Mapping[str, Any]) -> s
 
 
 def with_note(message: str, sample: Sample) -> str:
-    """Numbered 2D images are taken for a stack, and then lack a z size. Giving one would be no cure."""
+    """Add to an error the note on how the sample's files were joined.
+
+    Separate 2D images with numbered names are read as one stack, which then lacks a z size. The error alone
+    would ask for that size, which is the wrong cure.
+    """
     return f"{message} {sample.parts.note}".strip() if sample.parts else message
 
 
 def spelled(value: Any) -> object:
-    """Return an option that JSON cannot hold in a form that it can."""
+    """Convert an option's value, such as an array, a model or a path, to something that JSON can hold."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return stamp(value.data) if isinstance(value, Model) else str(value)

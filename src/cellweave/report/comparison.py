@@ -8,9 +8,9 @@ import pandas as pd
 
 from cellweave.report import charts
 from cellweave.report.details import MEANING
+from cellweave.report.orthoslices import Picture, Stains, stain_colours
 from cellweave.report.page import Section, write_page
 from cellweave.report.pictures import Cut, outlines, photographs
-from cellweave.report.views import Picture, Stains, stain_colours
 from cellweave.stack import Stack
 
 _WIDTH = 530  # pixels

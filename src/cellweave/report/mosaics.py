@@ -17,12 +17,13 @@ def mosaic(
     title: str, projections: Sequence[np.ndarray], masks: Mapping[str, Sequence[np.ndarray]]
 ) -> Image.Image:
     """Draw a row for the image and one for each captioned mask, as XY, XZ and YZ with cubic voxels."""
-    span = sum(view.shape[1] for view in projections)
+    span = sum(projection.shape[1] for projection in projections)
     shrink, enlarge = -(-span // _WIDEST), -(-_NARROWEST // span)
     low, high = np.percentile(projections[0], [1, 99.8]).astype(float)
     greys = [
-        ((_reduce(view, shrink) - low) / (high - low or projections[0].max() - low or 1)).clip(0, 1) ** 0.7
-        for view in projections
+        ((_reduce(projection, shrink) - low) / (high - low or projections[0].max() - low or 1)).clip(0, 1)
+        ** 0.7
+        for projection in projections
     ]
     rows = {"image: XY, XZ, YZ": [grey[..., None] * [255, 255, 255] for grey in greys]}
     for caption, silhouettes in masks.items():
@@ -38,16 +39,18 @@ def mosaic(
     size = width + 2 * _GAP, top + sum(caption.height + height for caption in captions)
     picture = Image.new("RGB", size, "#232935")
     picture.paste(heading, (_GAP, _GAP), heading)
-    for words, views in zip(captions, rows.values(), strict=True):
+    for words, panels in zip(captions, rows.values(), strict=True):
         picture.paste(words, (_GAP, top), words)
         left = _GAP
-        for view in views:
-            pixels = view.astype(np.uint8).repeat(enlarge, 0).repeat(enlarge, 1)
+        for panel in panels:
+            pixels = panel.astype(np.uint8).repeat(enlarge, 0).repeat(enlarge, 1)
             picture.paste(Image.fromarray(pixels), (left, top + words.height))
             left += pixels.shape[1] + _GAP
         top += words.height + height
     return picture
 
 
-def _reduce(view: np.ndarray, factor: int) -> np.ndarray:
-    return block_reduce(view, factor, np.max, cval=view.min()) if factor > 1 else view  # keeps thin processes
+def _reduce(image: np.ndarray, factor: int) -> np.ndarray:
+    return (
+        block_reduce(image, factor, np.max, cval=image.min()) if factor > 1 else image
+    )  # keeps thin processes

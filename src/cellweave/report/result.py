@@ -10,8 +10,8 @@ from markupsafe import Markup
 
 from cellweave.report import charts
 from cellweave.report.details import detail_sections
+from cellweave.report.orthoslices import Stains, draw
 from cellweave.report.page import Section, readable, write_page
-from cellweave.report.views import Stains, draw
 from cellweave.result import Result
 from cellweave.stack import Stack
 from cellweave.words import noun_for

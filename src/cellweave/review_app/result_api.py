@@ -12,7 +12,7 @@ from starlette.responses import FileResponse, Response
 from cellweave.correction.audit import audit_of, draw_sample
 from cellweave.correction.history import Edit, Entry, Judgement, Step
 from cellweave.errors import InputError
-from cellweave.report.views import stain_colours
+from cellweave.report.orthoslices import stain_colours
 from cellweave.review_app.replies import Form, arrays_reply, meshes_reply, reply
 from cellweave.review_app.session import browsing, editing
 from cellweave.review_app.session.result import Reviewed

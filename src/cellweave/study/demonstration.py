@@ -53,7 +53,7 @@ def demo(out: Folder = "cellweave-demo", *, overwrite: bool = False) -> Path:
                 write_ome_tiff(path, _draw(truths[name].max(axis), rng), "YX", (None, None, None))
     best = evaluate(study, outlines=out / "outlines").best
     rows = [
-        (name, recipe, _judge(study.mask(name, recipe).array(), truth))
+        (name, recipe, _simulated_verdict(study.mask(name, recipe).array(), truth))
         for name, truth in truths.items()
         for recipe in best
     ]
@@ -71,7 +71,7 @@ def _draw(silhouette: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return ndimage.map_coordinates(silhouette.astype(np.uint8) * 255, places, order=0, mode="nearest")
 
 
-def _judge(mask: np.ndarray, truth: np.ndarray) -> str:
+def _simulated_verdict(mask: np.ndarray, truth: np.ndarray) -> str:
     if truth[:, [0, -1]].any() or truth[..., [0, -1]].any():
         return "rejected"
     overlap = dice(mask, truth)

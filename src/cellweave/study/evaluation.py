@@ -137,8 +137,8 @@ def assess(study: Study) -> Evaluation:
         silhouettes = {recipe: study.mask(stack, recipe).projections() for recipe in RECIPES}
         for view, members in itertools.groupby(outlines, lambda outline: outline.view):
             drawn, place = list(members), (stack, groups[stack], view)
-            for recipe, views in silhouettes.items():
-                overlaps = [statistics.dice(views[VIEWS.index(view)], outline.inside) for outline in drawn]
+            for recipe, by_axis in silhouettes.items():
+                overlaps = [statistics.dice(by_axis[VIEWS.index(view)], outline.inside) for outline in drawn]
                 scores.append((*place, recipe, sum(overlaps) / len(drawn), len(drawn)))
             for a, b in itertools.combinations(drawn, 2):
                 pairs.append((*place, a.rater, b.rater, statistics.dice(a.inside, b.inside)))

@@ -48,7 +48,7 @@ def mesh_mask(
 
 @cache
 def _case_edges() -> tuple[np.ndarray, np.ndarray]:
-    """For each case, its number of triangle corners, and for each the edge it halves: (z, y, x, axis)."""
+    """Return each case's number of triangle corners, and the cube edge (z, y, x, axis) that each lies on."""
     counts, edges = np.zeros(256, np.int64), np.zeros((256, 15, 4), np.int64)
     # Unlike Lewiner's cases, the classic ones never put a triangle in the face between two cubes.
     for case, triangles in enumerate(case_triangles("lorensen")):
@@ -72,7 +72,7 @@ def _march(mask: np.ndarray, counts: np.ndarray, edges: np.ndarray) -> tuple[np.
                 cases[z, y, x] = case
                 total += counts[case]
     corners, vertices = np.empty(total, np.int32), np.empty((total // 3, 3))
-    # The vertex on each edge of the two planes in hand, and the plane that it was made for.
+    # Cubes share vertices. For each edge of the two current planes: its vertex, and the z that it is for.
     known = np.full((2, height, width, 3, 2), -1, np.int32)
     n_corners = n_vertices = 0
     for z in range(depth - 1):

@@ -34,8 +34,8 @@ def _trace(pieces: np.ndarray) -> tuple[list[int], list[int]]:
     Returns x and y of all the corners in turn, and for each ring its piece and where its corners end.
     """
     corners, rings = [0] * 0, [0] * 0
-    walked = np.zeros(pieces.shape, np.bool_)  # the top edge of a pixel
-    place = np.full(pieces.shape, -1, np.int32)  # of a corner in the path
+    walked = np.zeros(pieces.shape, np.bool_)  # whether a pixel's top edge has been traced
+    place = np.full(pieces.shape, -1, np.int32)  # each corner's index in `path`, or -1
     path = [(0, 0)] * 0
     for top in range(1, pieces.shape[0] - 1):
         for left in range(1, pieces.shape[1] - 1):

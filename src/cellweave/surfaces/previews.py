@@ -1,4 +1,4 @@
-"""Light meshes for the screen. They keep neither every detail nor the exact volume."""
+"""Coarse meshes for the screen. They keep neither every detail nor the exact volume."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

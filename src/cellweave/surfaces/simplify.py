@@ -59,7 +59,7 @@ def _smooth(vertices: np.ndarray, faces: np.ndarray, rounds: int) -> np.ndarray:
 
 
 def _collapse_round(vertices: np.ndarray, faces: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Shrink to a point up to `most` short edges, of which no two share a neighbour's face."""
+    """Collapse up to `most` edges to their midpoints, shortest first. No two of them touch the same face."""
     starts, following, preceding = _rings(faces, len(vertices))
     ends = np.stack([np.repeat(np.arange(len(vertices), dtype=np.int32), np.diff(starts)), following])
     ends = ends.compress(ends[0] < ends[1], axis=1)
@@ -89,7 +89,7 @@ def _collapse(
         a, b = ends[0, edge], ends[1, edge]
         if busy[a] or busy[b]:
             continue
-        # The surface stays closed if the ends share just two neighbours, and are not of a tetrahedron.
+        # The surface stays closed if the ends share exactly two neighbours, and it is not a tetrahedron.
         shared = 0
         for i in range(starts[a], starts[a + 1]):
             for j in range(starts[b], starts[b + 1]):

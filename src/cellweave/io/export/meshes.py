@@ -104,11 +104,16 @@ def write_glb(stem: Path, items: Items, palette: np.ndarray) -> None:
     with tempfile.TemporaryFile(dir=stem.parent) as data:
 
         def add(array: np.ndarray, target: int, **accessor: Any) -> int:
-            view = {"buffer": 0, "byteOffset": data.tell(), "byteLength": array.nbytes, "target": target}
+            buffer_view = {
+                "buffer": 0,
+                "byteOffset": data.tell(),
+                "byteLength": array.nbytes,
+                "target": target,
+            }
             parts["accessors"].append(
                 {"bufferView": len(parts["bufferViews"]), "count": len(array), **accessor}
             )
-            parts["bufferViews"].append(view)
+            parts["bufferViews"].append(buffer_view)
             data.write(array.tobytes())
             return len(parts["accessors"]) - 1
 

@@ -45,7 +45,7 @@ def read_options(path: Path) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class BatchFolder:
-    """Holds a result for each image, and a note of what each was made from."""
+    """Holds a result for each image, and the stamp of what each was made from."""
 
     path: Path
 
@@ -67,7 +67,7 @@ class BatchFolder:
         (self.path / ".done").mkdir(exist_ok=True)
 
     def stamp(self, name: str) -> str | None:
-        """Return what `mark` noted of an image whose result is there."""
+        """Return the stamp that `mark` saved for an image, or None if the stamp or the result is missing."""
         note = self._note(name)
         return note.read_text("latin-1") if note.is_file() and is_result(self.result(name)) else None
 

@@ -12,7 +12,7 @@ _SAMPLED_BYTES = 2**24
 
 
 def is_litter(name: str) -> bool:
-    """Tell whether a file is one that a file manager, or an office program as its lock, leaves behind."""
+    """Tell whether a file is a file manager's metadata, or an office program's lock."""
     return name in (".DS_Store", "Thumbs.db", "desktop.ini") or name.startswith(("._", ".~lock.", "~$"))
 
 
@@ -27,7 +27,7 @@ def fingerprint(path: Path, most: float = HASH_CONTENT_UP_TO) -> str:
 
 
 def joint_fingerprint(paths: Sequence[Path]) -> str:
-    """Return the `fingerprint` of several files or folders, wherever they lie together."""
+    """Return one `fingerprint` for several files or folders. Moving them all together does not change it."""
     if len(paths) == 1:
         return fingerprint(paths[0])
     files = files_within(sorted(paths, key=Path.as_posix))
@@ -41,7 +41,8 @@ def _hash(path: Path, files: list[Path], most: float) -> str:
         status = file.stat()
         digest.update(os.fsencode(f"{file.relative_to(path).as_posix()} {status.st_size} "))
         if by_content:
-            # Each position of a file asks for the same hash. A small file may change within one tick.
+            # Every scene of a file needs the same hash, so that of a large input is cached. Small files are
+            # always read, as one can be rewritten so quickly that its dates stay the same.
             is_large_input = most < math.inf and status.st_size > _SAMPLED_BYTES
             state = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
             digest.update(_remembered_digest(file.resolve(), state) if is_large_input else _digest(file))

@@ -22,17 +22,17 @@ from cellweave.io.store.records import sealed, unsealed
 
 FILE, LOCK, COUNT = "edits.jsonl", "edits.lock", "edits.count"
 FORMAT = 1
-_TORN = re.compile(rb'((?!"checksum": "\w{8}"\})[ -~])*\0*')  # the start of one record, then unwritten space
+_TORN = re.compile(rb'((?!"checksum": "\w{8}"\})[ -~])*\0*')  # a half-written record, then any zero bytes
 
 
 class EditLog:
-    """A result's log, which only grows. Several processes may keep one each."""
+    """A result's append-only log. Several processes may have the same file open."""
 
     def __init__(self, folder: Path, run: Mapping[str, Any]) -> None:
         self.path, self.history = folder / FILE, History()
         self._header = {"format": FORMAT, "result": [run["finished"], run["objects"]]}
         self._length, self._ended, self._reading = 0, True, threading.Lock()
-        # Without the count, a log that lost its end would pass for the log of an earlier time.
+        # A log that lost its last lines still looks valid, so the number of entries is also saved apart.
         count = folder / COUNT
         with reading_stored(count):
             saved = int(count.read_bytes() or 0) if count.exists() and self.path.exists() else 0
@@ -44,7 +44,7 @@ class EditLog:
             )
 
     def catch_up(self) -> None:
-        """Take in the lines that were added since the last call."""
+        """Read the lines that were added since the last call into `history`."""
         if not self.path.exists():
             return
         with self._reading, self.path.open("rb") as file:
@@ -67,7 +67,7 @@ class EditLog:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Keep other writers out of this block, which starts with their entries taken in."""
+        """Lock the log for a `with` block, having first read what other processes added."""
         with saving(self.path), FileLock(self.path.with_name(LOCK)):
             self.catch_up()
             yield
@@ -78,7 +78,7 @@ class EditLog:
         text = "".join(json.dumps(sealed(record), allow_nan=False) + "\n" for record in records)
         with self.path.open("ab") as file:
             file.truncate(self._length)
-            file.write(b"\n" * (not self._ended) + text.encode())  # an editor may drop the last one
+            file.write(b"\n" * (not self._ended) + text.encode())  # editors may drop the last newline
             file.flush()
             os.fsync(file.fileno())
         self.catch_up()

@@ -27,7 +27,7 @@ from cellweave.io.store.records import sealed
 from cellweave.progress import say
 
 WRITTEN = ".written.json"
-"""The record of a folder that has no other."""
+"""Lists the checksums of what we wrote, in folders that have no record such as run.json."""
 
 
 def check_folder(out: Path, record: str | None, overwrite: bool, inputs: Iterable[object] = ()) -> None:
@@ -58,7 +58,7 @@ def check_folder(out: Path, record: str | None, overwrite: bool, inputs: Iterabl
 
 
 def _is_within(path: Path, folder: Path) -> bool:
-    """Names cannot tell, as file systems may ignore letter case and the form of accents."""
+    """Compare the files themselves, not their names: file systems may ignore case and Unicode form."""
     present = filter(os.path.exists, (path, *path.parents))
     return os.path.exists(folder) and any(map(folder.samefile, present))  # noqa: PTH110 (it never raises)
 
@@ -108,7 +108,7 @@ def report_folder(out: Path) -> Iterator[Path]:
 
 
 def record_checksums(folder: Path, record: str) -> None:
-    """Note in a folder's record that all that it holds now is ours."""
+    """Add the checksums of all that a folder holds to its record, which lets a later run replace it."""
     entries = [entry for entry in sorted(folder.iterdir()) if entry.name != record]
     checksums = {entry.name: checksum(entry) for entry in entries if not is_expendable(entry)}
     before = read_own_record(folder / record) or {"format": RECORD_FORMAT}
@@ -149,14 +149,15 @@ def is_own_file(path: Path) -> bool:
 def own_file(path: Path) -> Iterator[Path]:
     """As `whole_file`, for a file that each run writes anew in a folder that stays.
 
-    What is there is renamed, not replaced, unless it is as we wrote it.
+    An existing file is replaced only if it is as we wrote it. Otherwise it is kept under another name.
     """
     remove_partial_files(path)
     with whole_file(path) as partial:
         yield partial
         if os.path.lexists(path) and not is_own_file(path):
             set_aside(path)
-        # Noted before the rename, with the earlier checksums, so that a kill leaves either file ours.
+        # Record the old and the new checksum before the rename. If the run is killed here, the next one
+        # then recognises whichever file it finds.
         earlier = read_own_record(path.with_name(WRITTEN)).get("checksums", {})
         checksums = earlier | {path.name: checksum(partial)}
         write_record(
@@ -165,7 +166,7 @@ def own_file(path: Path) -> Iterator[Path]:
 
 
 def remove_own_files(paths: Iterable[Path]) -> None:
-    """Delete files that `own_file` wrote, or else none of them, if one was changed since."""
+    """Delete files that `own_file` wrote. If any has changed since, delete none and raise an InputError."""
     present = [path for path in paths if os.path.lexists(path)]
     for path in present:
         if path.with_name(WRITTEN).exists() and not is_own_file(path):
@@ -178,7 +179,7 @@ def remove_own_files(paths: Iterable[Path]) -> None:
 
 
 def set_aside(path: Path) -> None:
-    """Free a name by renaming what has it."""
+    """Rename a file or folder to NAME-kept1, or the next free number, and tell the user."""
     names = (path.with_name(f"{path.stem}-kept{number}{path.suffix}") for number in itertools.count(1))
     kept = path.rename(next(name for name in names if not os.path.lexists(name)))
     say(f"{path} may hold your changes, so it is kept as {kept.name}.")
@@ -192,7 +193,10 @@ def remove_partial_files(path: Path) -> None:
 
 
 def check_file(path: Path, read: Callable[[Path], object], kind: str, overwrite: bool) -> None:
-    """Raise an InputError unless a file can be saved at `path`. Only one that `read` takes is replaced."""
+    """Raise an InputError unless a file can be saved at `path`.
+
+    Even with `overwrite`, an existing file must be of the same `kind`, which is one that `read` accepts.
+    """
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise InputError(f"{path.parent} is not a folder that you can write to. Choose another --out.")
     remove_partial_files(path)

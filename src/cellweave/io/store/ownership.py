@@ -34,7 +34,7 @@ def read_own_record(path: Path) -> dict[str, Any]:
 
 
 def is_unchanged(entry: Path, checksums: Mapping[str, str]) -> bool:
-    """Tell whether a file, or a folder with all that is in it, is as we wrote it. We write no links."""
+    """Tell whether a file, or a folder with all that is in it, is as we wrote it. A symlink never is."""
     if entry.name not in checksums or entry.is_symlink():
         return False
     if entry.is_dir() and any(path.is_symlink() for path in entry.rglob("*")):

@@ -23,7 +23,7 @@ from cellweave.io.store.checksums import (
 from cellweave.progress import say
 from cellweave.stack import Source, Stack
 
-_STACKED = "folder of "  # how the format of an image starts whose files were joined by their names
+_STACKED = "folder of "  # `Source.format` starts with this if the image was joined from several files
 
 
 def describe_input(stack: Stack) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def describe_input(stack: Stack) -> dict[str, Any]:
 
 
 def with_relative_path(run: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """Add the way from a result's folder to its image, which stays true when both are moved together."""
+    """Add the image's path relative to the result's folder, which still holds if both are moved together."""
     if not (record := run["input"]) or not record["path"]:
         return dict(run)
     with suppress(ValueError):  # on Windows, no relative path leads to another drive
@@ -139,7 +139,11 @@ def _is_same(source: Source, record: Mapping[str, Any]) -> bool:
 
 
 def _may_be_copy(source: Source, record: Mapping[str, Any]) -> bool:
-    """An array has no fingerprint, and that of a large image has dates, which copying may change."""
+    """Tell whether an image may be the recorded one.
+
+    An array has no fingerprint, so it passes. A large image's fingerprint includes dates, which copying may
+    change, so a sample of its content is compared instead.
+    """
     if not source.path or _is_same(source, record):
         return True
     return _is_large(source) and record.get("content_sample") in (None, content_sample(source.files))

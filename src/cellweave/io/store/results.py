@@ -33,7 +33,7 @@ from cellweave.stack import Stack
 FORMAT = 1
 
 _TABLES = ("cells.csv", "contacts.csv")
-_COPIES = "tables.zip"  # of the tables, which users open in spreadsheets and save again
+_COPIES = "tables.zip"  # a copy of the tables, as users open those in spreadsheets and save them again
 _CHUNK_CHECKS = "-checksums.npz"
 
 Folder = str | os.PathLike[str]

@@ -22,7 +22,7 @@ _CHUNK = (32, 128, 128)
 
 
 def stamp(*facts: object) -> str:
-    """Sum up everything that some work depends on, this version included."""
+    """Return a short hash of everything that some work depends on, and of cellweave's version."""
 
     def spell(value: object) -> str:
         return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else str(value)

@@ -47,11 +47,13 @@ class NetworkMasks(MaskSource):
         masks: ViewMasks = {kind: [None] * 3 for kind in strides}
         views = [(kind, axis) for kind in strides for axis in range(3) if strides[kind][axis]]
         for number, (kind, axis) in enumerate(views, 1):
-            masks[kind][axis] = self._view(stained, kind, widths[kind], axis, strides[kind][axis])
+            masks[kind][axis] = self._masks_of_view(stained, kind, widths[kind], axis, strides[kind][axis])
             advance(number / len(views))
         return masks
 
-    def _view(self, stained: StainedVolume, kind: str, width: float, axis: int, stride: int) -> np.ndarray:
+    def _masks_of_view(
+        self, stained: StainedVolume, kind: str, width: float, axis: int, stride: int
+    ) -> np.ndarray:
         if stride == 1:
             return view_masks(self.network, stained, kind, width, [axis])[0]
         side = stained.shape[axis]
@@ -111,8 +113,8 @@ class FileMasks(MaskSource):
     def masks(
         self, image: NormalisedImage, widths: WidthsUm, strides: Strides, advance: Advance
     ) -> ViewMasks:
-        def read(view: Stack) -> np.ndarray:
-            masks = view.at(image.stack.time)
+        def read(series: Stack) -> np.ndarray:
+            masks = series.at(image.stack.time)
             return (
                 masks.read(0, image.region) if masks.dtype.kind in "iu" else read_labels(masks, image.region)
             )

@@ -108,8 +108,8 @@ class PaperMethod(Method):
 def composer_of(masks: ViewMasks) -> Composer:
     """Take all the views of the first kind of object and, of any nuclei beside it, only the XY view."""
     main, *nuclei = masks.values()
-    views: list[Any] = [*main, nuclei[0][0] if nuclei else None]
-    return Composer(*views)
+    stacks: list[Any] = [*main, nuclei[0][0] if nuclei else None]
+    return Composer(*stacks)
 
 
 def _choose_threshold(

@@ -1,5 +1,6 @@
-"""What the image shows along rays through objects, and around the places that no object covers.
+"""The features for `quality`: intensity profiles along rays through objects, and around probes.
 
+A probe is a point that no object covers, at which an object may have been missed.
 Lengths are counted in object radii and brightness in each object's own contrast, so neither the unit of
 the voxel size nor that of the intensities matters.
 """
@@ -23,6 +24,14 @@ _AROUND_PROBE = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.9, 1.1, 1.4, 1.7, 2.1, 2.6],
 _SHARPNESS = 14  # the image is blurred by this fraction of a typical radius
 _LEAST_RADIUS = 2.5  # pixels
 _CANDIDATES = 100_000  # places among which probes are chosen
+
+# A ray leaves its object at two ends. Each has its distance from the ray's start, and three nearnesses:
+# 1 if another object, its own again, or the volume's edge is right behind it, and 0 if not within a radius.
+_ENDS = _AHEAD, _BEHIND = range(2)
+_AT_END = _DISTANCE, _NEAR_OTHER, _NEAR_OWN, _NEAR_EDGE = range(4)
+_FROM_PROBE = _MEETS_OBJECT, _MEETS_EDGE = range(2)
+_ENDS_SHAPE, _FROM_PROBE_COUNT = (len(_ENDS), len(_AT_END)), len(_FROM_PROBE)
+_BRIGHTNESS_COUNT = 5  # the columns that `features` gives each site for each role
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,7 @@ class Layout:
         return np.maximum(np.cbrt(voxels * self.steps.prod() * 0.75 / np.pi), _LEAST_RADIUS)
 
     def soften(self, channel: np.ndarray) -> np.ndarray:
-        """Return a channel without detail far finer than the objects, from 0 (dark) to about 1."""
+        """Blur and shrink a channel to suit the objects' size, and scale it from 0 (dark) to about 1."""
         blur = np.maximum(self.radius(self.typical) / _SHARPNESS, 0.6) / self.steps
         shape = np.ceil(channel.shape / np.maximum(blur, 1)).astype(int)
         soft = resample(channel, shape.tolist(), (blur * (blur > 0.3)).tolist())
@@ -85,18 +94,30 @@ def through_objects(layout: Layout, chosen: np.ndarray, count: int) -> Rays:
     starts = np.stack(np.unravel_index(voxels, layout.labels.shape), axis=-1) + 0.5
     radius = layout.radius(layout.sizes[chosen])
     ends = _cast(layout.labels, starts, strides, radius)
-    ahead, behind, r = ends[..., :1], ends[..., 4:5], radius[:, None, None]
-    stops = np.concatenate([_ALONG_CHORD * (ahead + behind) - behind, ahead + _ACROSS_BORDER * r], axis=-1)
-    grain = np.broadcast_to(np.linalg.norm(frames[:, 0] * layout.steps, axis=1)[:, None], ahead.shape)
-    lengths = np.log(np.concatenate([ahead + behind, grain], axis=-1) / r)
-    upward = np.broadcast_to(np.abs(frames[:, 0, :1]), ahead.shape)
-    geometry = np.concatenate([lengths, upward, ends[..., 1:4], ends[..., 5:]], axis=-1)
-    context = [np.log(radius / 8), np.log(radius / layout.radius(layout.typical)).clip(-1.5, 1.5)]
-    return Rays(starts, strides[:, 0], stops, geometry, np.column_stack(context))
+    ahead, behind, directions = ends[:, :, _AHEAD], ends[:, :, _BEHIND], frames[:, 0]
+    chord = ahead[..., _DISTANCE] + behind[..., _DISTANCE]
+    along_chord = _ALONG_CHORD * chord[..., None] - behind[..., _DISTANCE, None]
+    across_border = ahead[..., _DISTANCE, None] + _ACROSS_BORDER * radius[:, None, None]
+    geometry = _columns(
+        chord_length=np.log(chord / radius[:, None]),
+        voxel_length=np.log(np.linalg.norm(directions * layout.steps, axis=1) / radius[:, None]),
+        steepness=np.abs(directions[:, 0]),
+        other_ahead=ahead[..., _NEAR_OTHER],
+        own_ahead=ahead[..., _NEAR_OWN],
+        edge_ahead=ahead[..., _NEAR_EDGE],
+        other_behind=behind[..., _NEAR_OTHER],
+        own_behind=behind[..., _NEAR_OWN],
+        edge_behind=behind[..., _NEAR_EDGE],
+    )
+    context = _columns(
+        radius=np.log(radius / 8),
+        relative_radius=np.log(radius / layout.radius(layout.typical)).clip(-1.5, 1.5),
+    )
+    return Rays(starts, strides[:, 0], np.concatenate([along_chord, across_border], -1), geometry, context)
 
 
 def place_probes(layout: Layout, soft: Mapping[str, np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return uncovered places, bright ones by preference, and the voxels that each stands for."""
+    """Sample `count` unlabelled places, bright ones more often. Also returns each one's weight, in voxels."""
     shape = np.array(layout.labels.shape)
     places = np.random.default_rng(0).random((min(_CANDIDATES, 50 * count), 3))
     places = places[layout.labels[*(places * shape).astype(int).T] == 0]
@@ -117,10 +138,13 @@ def around_probes(layout: Layout, places: np.ndarray, count: int) -> Rays:
     strides = directions / layout.steps
     starts = np.repeat(places[:, None], count, axis=1)
     met = _look_around(layout.labels, places, strides, radius * float(_AROUND_PROBE[-1]))
-    upward = np.broadcast_to(np.abs(directions[:, :1]), (len(places), count, 1))
+    geometry = _columns(
+        near_object=met[..., _MEETS_OBJECT],
+        near_edge=met[..., _MEETS_EDGE],
+        steepness=np.abs(directions[:, 0]),
+    )
     stops = np.broadcast_to(_AROUND_PROBE * radius, (len(places), count, len(_AROUND_PROBE)))
-    context = np.full((len(places), 1), np.log(radius / 8))
-    return Rays(starts, strides, stops, np.concatenate([met, upward], axis=-1), context)
+    return Rays(starts, strides, stops, geometry, _columns(radius=np.full(len(places), np.log(radius / 8))))
 
 
 def read_along(rays: Rays, soft: np.ndarray, layout: Layout) -> np.ndarray:
@@ -139,16 +163,26 @@ def features(
     sites, count, samples = rays.stops.shape
     rows = np.zeros((sites, count, len(ROLES) * samples + rays.geometry.shape[-1]), np.float32)
     rows[..., len(ROLES) * samples :] = rays.geometry
-    levels = np.zeros((sites, len(ROLES), 5), np.float32)
+    brightness = np.zeros((sites, len(ROLES), _BRIGHTNESS_COUNT), np.float32)
     for number, role in enumerate(ROLES):
         if role in values:
             mean, spread = _level(values[role])
             usual_mean, usual_spread = np.median(_level(in_objects[role]), axis=1)
             scaled = (values[role] - mean[:, None, None]) / spread[:, None, None]
             rows[..., number * samples : (number + 1) * samples] = scaled.clip(-5, 5)
-            relative = ((mean - usual_mean) / usual_spread / 2).clip(-4, 4), np.log(spread / usual_spread)
-            levels[:, number] = np.column_stack([np.ones(sites), mean, np.log(spread) + 2, *relative])
-    return rows, np.column_stack([levels.reshape(sites, -1), rays.context, np.full(sites, flat)])
+            brightness[:, number] = _columns(
+                has_channel=np.ones(sites),
+                mean=mean,
+                spread=np.log(spread) + 2,
+                relative_mean=((mean - usual_mean) / usual_spread / 2).clip(-4, 4),
+                relative_spread=np.log(spread / usual_spread),
+            )
+    return rows, np.column_stack([brightness.reshape(sites, -1), rays.context, np.full(sites, flat)])
+
+
+def _columns(**named: np.ndarray) -> np.ndarray:
+    """Stack features along a new last axis. The trained weights depend on their order, not their names."""
+    return np.stack(np.broadcast_arrays(*named.values()), axis=-1)
 
 
 def _level(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -156,7 +190,7 @@ def _level(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _frames(count: int, flat: bool) -> np.ndarray:
-    """Return evenly spread directions, each followed by two that are square to it, in shuffled order."""
+    """Return evenly spread directions, each followed by two perpendicular ones, in shuffled order."""
     turn = np.arange(count) * np.pi * (3 - np.sqrt(5))
     height = (1 - (2 * np.arange(count) + 1) / count) * (not flat)
     ring = np.sqrt(1 - height**2)
@@ -168,7 +202,7 @@ def _frames(count: int, flat: bool) -> np.ndarray:
 
 @numba.njit(cache=True, nogil=True)
 def _spread_voxels(labels: np.ndarray, voxels: np.ndarray, slot: np.ndarray, count: int) -> np.ndarray:
-    """Return `count` evenly spaced voxels of each label that has a slot."""
+    """Return `count` evenly spaced voxels of each label, in row `slot[label]`. A slot of -1 skips it."""
     picked = np.zeros((slot.max() + 1, count), np.int64)
     seen, done = np.zeros(len(slot), np.int64), np.zeros(len(slot), np.int64)
     for i, label in enumerate(labels):
@@ -182,7 +216,7 @@ def _spread_voxels(labels: np.ndarray, voxels: np.ndarray, slot: np.ndarray, cou
 
 @numba.njit(cache=True, nogil=True, inline="always")
 def _label_at(labels: np.ndarray, start: np.ndarray, stride: np.ndarray, distance: float) -> np.int64:
-    """Return -1 beyond the volume."""
+    """Return the label at a distance along a ray, or -1 outside the volume."""
     z, y, x = (
         start[0] + distance * stride[0],
         start[1] + distance * stride[1],
@@ -210,9 +244,9 @@ def _leave(labels: np.ndarray, start: np.ndarray, stride: np.ndarray, sign: floa
 def _cast(labels: np.ndarray, starts: np.ndarray, strides: np.ndarray, radius: np.ndarray) -> np.ndarray:
     """Move the starts towards the middle of their objects, and follow each ray both ways.
 
-    Each end has its distance, then how near beyond it lie another object, its own, and the volume's edge.
+    The result is indexed by object, ray, one of `_ENDS`, and one of `_AT_END`.
     """
-    ends = np.zeros((*starts.shape[:2], 8), np.float32)
+    ends = np.zeros((*starts.shape[:2], *_ENDS_SHAPE), np.float32)
     for site, ray in np.ndindex(starts.shape[:2]):
         start, stride = starts[site, ray], strides[ray, 0]
         own = _label_at(labels, start, stride, 0.0)
@@ -221,24 +255,25 @@ def _cast(labels: np.ndarray, starts: np.ndarray, strides: np.ndarray, radius: n
             if _label_at(labels, start, side, move) == own:
                 for axis in range(3):
                     start[axis] += move * side[axis]
-        for first, sign in ((0, 1.0), (4, -1.0)):
-            ends[site, ray, first] = distance = _leave(labels, start, stride, sign, own)
+        for end, sign in ((_AHEAD, 1.0), (_BEHIND, -1.0)):
+            ends[site, ray, end, _DISTANCE] = distance = _leave(labels, start, stride, sign, own)
             for k in range(12, -1, -1):
                 beyond = _label_at(labels, start, stride, sign * (distance + radius[site] * (k / 12) ** 2))
                 if beyond:
-                    ends[site, ray, first + (3 if beyond < 0 else 2 if beyond == own else 1)] = 1 - k / 13
+                    column = _NEAR_EDGE if beyond < 0 else _NEAR_OWN if beyond == own else _NEAR_OTHER
+                    ends[site, ray, end, column] = 1 - k / 13
     return ends
 
 
 @numba.njit(cache=True, nogil=True)
 def _look_around(labels: np.ndarray, places: np.ndarray, strides: np.ndarray, reach: float) -> np.ndarray:
-    """Return how near along each ray lie an object and the volume's edge."""
-    met = np.zeros((len(places), len(strides), 2), np.float32)
+    """Return how soon each ray meets an object, and the volume's edge: about 2 at once, and 0 never."""
+    met = np.zeros((len(places), len(strides), _FROM_PROBE_COUNT), np.float32)
     for site, ray in np.ndindex(met.shape[:2]):
         for k in range(20, 0, -1):
             found = _label_at(labels, places[site], strides[ray], reach * (k / 20) ** 1.5)
             if found:
-                met[site, ray, 1 if found < 0 else 0] = 2 - k / 10.5
+                met[site, ray, _MEETS_EDGE if found < 0 else _MEETS_OBJECT] = 2 - k / 10.5
     return met
 
 

@@ -1,4 +1,4 @@
-"""Telling what the channels show, for labels that come without that knowledge."""
+"""Guessing each channel's role (nucleus, membrane or cytoplasm), to score labels when none is given."""
 
 from collections.abc import Iterable
 
@@ -15,7 +15,7 @@ _LEAST_GAIN = 1.02
 def guess_roles(
     channels: Iterable[np.ndarray], labels: np.ndarray, spacing: tuple[float, float, float]
 ) -> dict[str, list[int]]:
-    """Return the roles under which the channels explain the labels best.
+    """Return the roles for the channels that give the labels the highest `quality`.
 
     The best single channel comes first, and each of the others is added in the role where it helps, if any.
     """

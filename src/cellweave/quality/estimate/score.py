@@ -20,7 +20,7 @@ from cellweave.stack import Region
 FAULTS = ("loose outlines", "merged", "split", "spurious", "missed")
 
 _RAYS, _PROBE_RAYS = 64, 16
-_FALSE_ALARM = 0.02  # missed objects per typical volume, which would add up over a wide empty field
+_FALSE_ALARM = 0.02  # taken off each probe's density of missed objects, or empty space would add many
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Tally:
     """The expected counts in a part of an image. Those of several parts add up."""
 
     hits: np.ndarray  # objects that match a true one, at each IoU threshold
-    objects: float  # labelled and true objects together
-    blame: np.ndarray  # for each of FAULTS
+    objects: float  # the number of labelled objects plus that of true ones
+    blame: np.ndarray  # how much of the error is due to each of FAULTS
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def tally(
 
 
 class Survey:
-    """Rays through a sample of labels 1..N, which can be read in one choice of channels after another."""
+    """Rays through a sample of labels 1..N. They are cast once, and serve for any choice of channels."""
 
     def __init__(
         self,
@@ -152,5 +152,6 @@ def _predict(network: str, ray_rows: np.ndarray, site_rows: np.ndarray) -> np.nd
 
 @functools.cache
 def _weights() -> dict[str, np.ndarray]:
+    """Load the two networks, "objects" and "probes", which training/fit_quality.py fits."""
     with resources.files(__package__).joinpath("judges.npz").open("rb") as file, np.load(file) as stored:
         return {name: values.astype(np.float32) for name, values in stored.items()}

@@ -17,7 +17,7 @@ def partitions(rows: np.ndarray) -> list[np.ndarray]:
 def k_means(rows: np.ndarray, k: int) -> np.ndarray:
     """Return the clusters that scikit-learn's `KMeans(k, random_state=777)` finds.
 
-    The published score depends on that very start, so it is fixed here and not left to a library's version.
+    The published score depends on those starting centres, so they must not change with a library's version.
     """
     rows = rows - rows.mean(axis=0)
     centres, tolerance = _first_centres(rows, k), 1e-4 * rows.var(axis=0).mean()
@@ -49,13 +49,16 @@ def _first_centres(rows: np.ndarray, k: int) -> np.ndarray:
 
 
 def first_component(scatter: np.ndarray) -> float:
-    """Return the first principal component's share of the variance, given a scatter matrix; 1 without any."""
+    """Return the first principal component's share of a scatter matrix's variance, or 1 if that is 0."""
     total = np.trace(scatter)
     return float(np.linalg.eigvalsh(scatter)[-1] / total) if total > 0 else 1.0
 
 
 def likeness(raw: np.ndarray, standardised: np.ndarray, clusters: list[np.ndarray]) -> list[float]:
-    """Return the score for variation, the first component's share and the silhouette, over all partitions."""
+    """Return three measures of how alike the cells of a cluster are, each averaged over the partitions.
+
+    They are 1 / (1 + coefficient of variation), the first principal component's share, and the silhouette.
+    """
     variation = component = 0.0
     for cluster in clusters:
         for members in (cluster == number for number in np.unique(cluster)):

@@ -12,7 +12,7 @@ _LINES = ((0, 1), (1, 0), (1, 1), (1, -1))
 
 
 def seed_from_all(channels: Sequence[np.ndarray]) -> np.ndarray:
-    """Count the channels that are above their mean, where more than a fifth of them are."""
+    """Count at each voxel the channels that are above their mean. Counts up to a fifth of them become 0."""
     counts = np.zeros(channels[0].shape, np.uint16)
     for channel in channels:
         counts += channel > channel.mean(dtype=np.float64)
@@ -26,7 +26,7 @@ def seed_from_stains(stains: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def foreground(seed: np.ndarray, areas: tuple[int, int] | None = None) -> np.ndarray:
-    """Clean a seed up slice by slice. Gaps, and then specks, of fewer pixels than `areas` are removed."""
+    """Smooth a rough mask slice by slice. Gaps, and then specks, of fewer pixels than `areas` are removed."""
     gaps, specks = areas or (min(5000, seed[0].size // 10), min(1000, seed[0].size // 100))
 
     def one_slice(z: int) -> np.ndarray:
@@ -42,7 +42,8 @@ def foreground(seed: np.ndarray, areas: tuple[int, int] | None = None) -> np.nda
 def _contour(background: np.ndarray, seed: np.ndarray, z: int) -> np.ndarray:
     """Take five steps of a morphological geodesic active contour.
 
-    scikit-image's alternates its smoothing through process-wide state, so it cannot be repeated.
+    scikit-image's version keeps the order of its smoothing steps in a global, so its result depends on
+    earlier calls.
     """
     slope_y, slope_x = _slopes(1 - seed.astype(np.int16))
     for step in range(5):

@@ -30,7 +30,7 @@ NAMES = (
 
 @dataclass(frozen=True)
 class Metrics:
-    """The metrics by name, in the models' order. If any is None, `reason` says why."""
+    """The metrics by name, in the order of `NAMES`. If any is None, `reason` says why."""
 
     values: dict[str, float | None]
     cells: int

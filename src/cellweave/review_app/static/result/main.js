@@ -250,7 +250,7 @@ const drawScene = latest(async () => {
   $("scene-note").textContent = whole || label ? "Drawing…" : `Choose a ${noun} to see it with its neighbours.`;
   if (whole) found = allMeshes = allMeshes?.key === key ? allMeshes : await fetchMeshes({ t });
   else if (label) found = await fetchMeshes({ t, label });
-  if (sceneTimer || (!found.meshes.length && !scene.view)) return;
+  if (sceneTimer || (!found.meshes.length && !scene.subject)) return;
   const palette = [...PALETTE, AMBER],
     flat = !found.exact;
   const meshes = found.meshes.map((mesh) => ({

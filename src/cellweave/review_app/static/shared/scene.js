@@ -82,7 +82,7 @@ function join({ meshes, palette, opacity = 1, flat = false }) {
 export class Scene {
   /** `hover` and `pick` are given a mesh's label. `tilt` is where the eye is, beside straight above. */
   constructor(element, { hover, pick, tilt = [0, 0] }) {
-    Object.assign(this, { element, hover, tilt, hovered: null, views: 0 });
+    Object.assign(this, { element, hover, tilt, hovered: null, revision: 0 });
     let pressed;
     element.addEventListener("pointerdown", (event) => (pressed = event), true);
     element.addEventListener(
@@ -95,8 +95,8 @@ export class Scene {
     );
   }
 
-  /** Draws layers of meshes. The camera is kept for as long as `view` stays the same. */
-  async draw(layers, view, { room = 1, notes = [] } = {}) {
+  /** Draws layers of meshes. The camera is kept for as long as `subject` stays the same. */
+  async draw(layers, subject, { room = 1, notes = [] } = {}) {
     await loadPlotly();
     const { element, tilt } = this;
     const joined = layers.filter((layer) => layer.meshes.length).map(join);
@@ -105,9 +105,9 @@ export class Scene {
     element.style.visibility = traces.length ? "" : "hidden";
     if (!traces.length) return;
     const first = !element.on;
-    if (view !== this.view) {
-      this.view = view;
-      this.layout = layout(traces, tilt, element.clientWidth / element.clientHeight, room, ++this.views);
+    if (subject !== this.subject) {
+      this.subject = subject;
+      this.layout = layout(traces, tilt, element.clientWidth / element.clientHeight, room, ++this.revision);
     }
     this.layout.scene.annotations = notes.map(({ at: [x, y], text }) => ({
       x,

@@ -243,8 +243,8 @@ export class Gallery {
     if (at >= 0)
       meshes.push({ ...frame(sizes[at + 1]), label: cells[at].at, offset: places[at], colour: palette.length - 1 });
     const notes = [{ at: [origin[0], origin[1] + SPHERE_UM / 2], text: `${SPHERE_UM} µm` }];
-    const view = JSON.stringify([$("group").value, $("recipe").value, $("sort").value, cells.length, this.resets]);
-    return box.clientWidth && this.scene.draw([{ meshes, palette }], view, { room: 1.1, notes });
+    const subject = JSON.stringify([$("group").value, $("recipe").value, $("sort").value, cells.length, this.resets]);
+    return box.clientWidth && this.scene.draw([{ meshes, palette }], subject, { room: 1.1, notes });
   }
 }
 

@@ -1,4 +1,4 @@
-"""The pictures of a result's report: three views of the whole, and close-ups of single objects."""
+"""The pictures of a result's report: a slice through the whole along each axis, and close-ups of objects."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Picture:
 
 
 def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.DataFrame) -> dict[str, Any]:
-    """Return the views of one time point, a close-up for each row of `chosen`, a legend and a scale bar."""
+    """Return a time point's orthoslices, a close-up for each row of `chosen`, a legend and a scale bar."""
     shape = np.array(result.objects.shape)
     z, y, x = result.voxel_size
     spacing = np.array([z or x or 1, y or x or 1, x or 1])
@@ -61,10 +61,10 @@ def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.
         Picture(cut, photo, outlines(cut, result.objects, nuclei, 0.08 if stack else 0.45, label))
         for (cut, label), photo in zip(cuts, photos, strict=True)
     ]
-    views, *close_ups = (pictures[i : i + len(axes)] for i in range(0, len(pictures), len(axes)))
+    orthoslices, *close_ups = (pictures[i : i + len(axes)] for i in range(0, len(pictures), len(axes)))
     bar = _round_down(width / 4)
     return {
-        "views": views,
+        "orthoslices": orthoslices,
         "window": ", ".join(
             f"{axis} {span.start} to {span.stop}" for axis, span in zip("zyx", whole, strict=True)
         )
