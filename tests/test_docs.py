@@ -89,10 +89,9 @@ def one_core():
 def shorten_training(monkeypatch):
     pytest.importorskip("torch")
     tuning = pytest.importorskip("cellweave.learning.tuning")
-    fit = tuning.fit
-    monkeypatch.setattr(tuning, "fit", lambda network, groups, steps, *rest: fit(network, groups, 1, *rest))
-    monkeypatch.setattr(tuning, "_REMINDERS", 1)
-    monkeypatch.setattr(tuning, "_VARIANTS", 1)
+    batches = tuning.batches
+    monkeypatch.setattr(tuning, "batches", lambda *given: [next(batches(*given))])
+    monkeypatch.setattr(tuning, "_HELD", 1)
 
 
 @pytest.mark.parametrize("page", [name for name, text in TEXTS.items() if re.search("```(sh|python)", text)])

@@ -40,17 +40,23 @@ REAL = {
 SIMULATED = [Source(simulated_stack, 43, 170, 300), Source(simulated_plane, 23, 7, 600, flat=True)]
 
 
-def lessons(folder, name):
+def labelled(folder):
     """Yield a set's images with their labels. No file named test_* is opened."""
+    for path in sorted(folder.glob("*.image.ome.tif")):
+        if not path.name.startswith("test_"):
+            yield (
+                tifffile.imread(path),
+                tifffile.imread(path.with_name(path.name.replace(".image.", ".labels."))),
+            )
+
+
+def lessons(folder, name):
     data = REAL[name]
-    for path in sorted(Path(folder, name).glob("*.image.ome.tif")):
-        if path.name.startswith("test_"):
-            continue
-        labels = tifffile.imread(path.with_name(path.name.replace(".image.", ".labels."))).astype(np.int32)
-        labels = labels.reshape(-1, *labels.shape[-2:])
+    for image, labels in labelled(Path(folder, name)):
+        labels = labels.reshape(-1, *labels.shape[-2:]).astype(np.int32)
         if data.gaps:
             labels = np.stack([expand_labels(plane, data.gaps) for plane in labels])
-        channels = map(normalise, tifffile.imread(path).reshape(-1, *labels.shape))
+        channels = map(normalise, image.reshape(-1, *labels.shape))
         stained = StainedVolume(dict(zip(data.roles, channels, strict=True)), (data.z_step or 1, 1, 1))
         if labels.any():
             yield Lesson(stained, kinds_shown(data.roles)[0], labels)

@@ -97,11 +97,11 @@ def real(folder, seed):
         box = tuple(slice(start, start + want) for start, want in zip(starts, shape, strict=True))
         return {role: channel[box] for role, channel in channels.items()}, truth[box], spacing
 
-    for image, truth in labelled(folder / "stacks/embryo-nuclei", "train_*"):
+    for image, truth in labelled(folder / "stacks/embryo-nuclei"):
         # These labels are generous and the worm's leave a seam. Neither habit may be learned as the rule.
         tight = faults.shrink(truth, 1, 1, 2.2, rng) if rng.random() < 0.5 else truth
         yield {N: processed(image.astype(np.float32), rng)}, tight, (1.75, 0.8, 0.8)
-    for image, truth in labelled(folder / "stacks/worm-membrane", "train_*"):
+    for image, truth in labelled(folder / "stacks/worm-membrane"):
         for zoom in rng.uniform(0.3, 1, 4):
             shape = (len(image), int(zoom * image.shape[1]), int(zoom * image.shape[2]))
             spacing = (0.43, 0.18 / zoom, 0.18 / zoom)
@@ -109,11 +109,11 @@ def real(folder, seed):
             yield part(
                 {M: processed(resample(image, shape), rng)}, nearest(cells, shape), spacing, (70, 150, 170)
             )
-    for image, truth in labelled(folder / "planes/codex", "train_*"):
+    for image, truth in labelled(folder / "planes/codex"):
         for roles in ([N, M], [N, M, C]):
             channels = {role: image[None, rays.ROLES.index(role)] for role in roles}
             yield part(channels, truth[None], (1, 1, 1), (1, 200, 200))
-    for image, truth in labelled(folder / "planes/dsb2018", "*"):
+    for image, truth in labelled(folder / "planes/dsb2018"):
         if image.ndim == 2 and rng.random() < 0.04:
             yield part({N: image[None]}, truth[None], (1, 1, 1), (1, 256, 256))
 

@@ -126,8 +126,8 @@ def test_a_model_of_format_1_can_be_trained_further(specimen):
 def test_labels_that_do_not_fit_are_refused(specimen):
     image = specimen.image[1]
     for labels, cure in [
-        ({}, "--cells or --nuclei"),
-        ({"nuclei": specimen.nuclei}, "--nucleus"),
+        ({}, "`cells` or `nuclei`"),
+        ({"nuclei": specimen.nuclei}, "`nucleus`"),
         ({"cells": specimen.cells[1:]}, "same grid"),
         ({"cells": 0 * specimen.cells}, "no object"),
     ]:

@@ -83,6 +83,17 @@ def test_other_models_get_the_same_contrast(embryo, name):
     assert found.sum() < 1.5 * (truth > 0).sum()
 
 
+@pytest.mark.parametrize("inverted", [False, True])
+def test_dark_objects_on_light_are_named_as_the_cause(cli, tmp_path, embryo, inverted):
+    tifffile.imwrite(
+        path := tmp_path / "image.ome.tif",
+        3000 - embryo[0] if inverted else embryo[0],
+        metadata={"axes": "ZYX"},
+    )
+    run = cli("segment", path, "--nucleus", 0, "--voxel-size", "1,1,1", "--out", tmp_path / "out")
+    assert ("Invert the image" in run.stderr) == inverted
+
+
 def test_a_few_objects_are_no_speck():
     image = camera(balls((30, 200, 200), [(15, 60, 60)], [8]), 3000)
     for field in (image, ndimage.gaussian_filter(image * 1.0, 1)):

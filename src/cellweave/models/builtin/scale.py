@@ -4,7 +4,7 @@ At a wrong scale the network finds few objects, or doubts them. At a nearly righ
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -87,6 +87,18 @@ def find_scales(model: Model, stained: StainedVolume, kinds: Sequence[str]) -> d
         width = _look(model, stained, [kind], points, best.seen)[kind].seen
         scales[kind] = Scale(float(np.clip(width, 0.6 * ladder[0], 1.5 * ladder[-1])), looks)
     return scales
+
+
+def seems_inverted(model: Model, stained: StainedVolume, kind: str, scale: Scale) -> bool:
+    """Tell whether the image is mostly bright, and its negative shows far surer objects."""
+    if any(np.median(image[::2, ::4, ::4]) < 0.55 for image in stained.channels.values()):
+        return False
+    negative = replace(stained, channels={role: 1 - image for role, image in stained.channels.items()})
+    own, inverted = (
+        max(look.certainty for look in found.looks)
+        for found in (scale, find_scales(model, negative, [kind])[kind])
+    )
+    return inverted > 1.5 * own + 0.1
 
 
 def _merit(stained: StainedVolume, look: Look) -> float:

@@ -63,6 +63,7 @@ export class Outlines {
     this.rater = input.value.trim();
     input.oninput = () => {
       sessionStorage.setItem(key, input.value);
+      this.drawing.clicked = null; // two raters' clicks are no double click
       if (this.place) this.drafts.put(this.draftKey());
       this.rater = input.value.trim();
       if (this.place) this.showPoints();
