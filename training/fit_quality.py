@@ -1,4 +1,4 @@
-"""Refit the judges of `quality`.
+"""Refit the estimators of `quality`.
 
     python training/fit_quality.py DATA_FOLDER src/cellweave/quality/estimate/judges.npz
 
@@ -20,7 +20,7 @@ from cellweave.quality.reference import THRESHOLDS
 BATCH = 256
 
 
-class Judge(nn.ModuleList):
+class Estimator(nn.ModuleList):
     """The layers that `cellweave.quality.score` runs."""
 
     def __init__(self, ray_features, site_features, width, outputs):
@@ -50,10 +50,10 @@ def probe_loss(verdicts, targets):
 def fit(rows, width, outputs, loss_of, epochs, start):
     rays, sites, targets = (torch.from_numpy(np.concatenate(part)) for part in zip(*rows, strict=True))
     sites, targets = sites.float(), targets.float()
-    judge = Judge(rays.shape[-1], sites.shape[-1], width, outputs)
+    estimator = Estimator(rays.shape[-1], sites.shape[-1], width, outputs)
     if start:
-        judge.load_state_dict(start)
-    optimiser = torch.optim.AdamW(judge.parameters(), weight_decay=0.03, fused=True)
+        estimator.load_state_dict(start)
+    optimiser = torch.optim.AdamW(estimator.parameters(), weight_decay=0.03, fused=True)
     batches = len(rays) // BATCH
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, 3e-3 if start else 6e-3, epochs * batches, pct_start=0.1
@@ -61,30 +61,30 @@ def fit(rows, width, outputs, loss_of, epochs, start):
     for epoch in range(epochs):
         total = 0
         for batch in torch.randperm(len(rays))[: batches * BATCH].view(batches, BATCH):
-            loss = loss_of(judge(rays[batch].float().mul_(1 / LEVELS), sites[batch]), targets[batch])
+            loss = loss_of(estimator(rays[batch].float().mul_(1 / LEVELS), sites[batch]), targets[batch])
             optimiser.zero_grad()
             loss.backward()
-            nn.utils.clip_grad_norm_(judge.parameters(), 1)
+            nn.utils.clip_grad_norm_(estimator.parameters(), 1)
             optimiser.step()
             schedule.step()
             total += loss.item()
         print(f"epoch {epoch + 1} of {epochs} on {len(rays):,} sites: loss {total / batches:.4f}", flush=True)
-    return judge
+    return estimator
 
 
-def fit_judges(examples, epochs, out, start=None):
+def fit_estimators(examples, epochs, out, start=None):
     earlier = {"objects": {}, "probes": {}}
     for key, values in (dict(np.load(start)) if start else {}).items():
-        judge, name = key.split(".", 1)
-        earlier[judge][name] = torch.from_numpy(values)
+        estimator, name = key.split(".", 1)
+        earlier[estimator][name] = torch.from_numpy(values)
     torch.manual_seed(0)
     objects, probes = zip(*examples, strict=True)
-    judges = {
+    estimators = {
         "objects": fit(objects, 96, len(THRESHOLDS) + 5, object_loss, epochs, earlier["objects"]),
         "probes": fit(filter(None, probes), 64, 1, probe_loss, epochs // 2, earlier["probes"]),
     }
     np.savez_compressed(
-        out, **{name: w.half().numpy() for name, w in nn.ModuleDict(judges).state_dict().items()}
+        out, **{name: w.half().numpy() for name, w in nn.ModuleDict(estimators).state_dict().items()}
     )
 
 
@@ -94,11 +94,11 @@ def main():
     parser.add_argument("out")
     parser.add_argument("--specimens", type=int, default=1000)
     parser.add_argument("--epochs", type=int, default=16)
-    parser.add_argument("--start", help="earlier judges to go on from")
+    parser.add_argument("--start", help="earlier estimators to go on from")
     options = parser.parse_args()
     model = load_model()
     examples = [row for seed in range(options.specimens) for row in all_examples(options.data, model, seed)]
-    fit_judges(examples, options.epochs, options.out, options.start)
+    fit_estimators(examples, options.epochs, options.out, options.start)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Examples for the judges of `quality`: images whose true labels are spoiled in known ways."""
+"""Examples for the estimators of `quality`: images whose true labels are spoiled in known ways."""
 
 from dataclasses import replace
 from itertools import chain
