@@ -10,17 +10,18 @@ from cellweave.labels.pieces import keep_largest_pieces
 from cellweave.models.builtin.giants import SURE, with_giants
 from cellweave.models.builtin.joining import LEAST_CONFIDENCE, Candidates, find_candidates
 from cellweave.models.builtin.layout import KINDS
-from cellweave.models.builtin.maps import INSIDE, predict, turn_maps, view_axes
+from cellweave.models.builtin.maps import FIELDS, INSIDE, OCTAVES, predict, turn_maps, view_axes
 from cellweave.models.builtin.model import Model
 from cellweave.models.stained import StainedVolume
 from cellweave.objects import Objects
 from cellweave.progress import Advance
-from cellweave.resample import nearest, resample_labels
+from cellweave.resample import nearest, resample, resample_labels
 
 BEST_WIDTH = {"cells": 19.0, "nuclei": 16.0}
 """How many of its pixels wide the network likes objects to be."""
 _LEAST_WIDTH = 12.0
 _TOO_LARGE, _COARSER = 1.8, 3.0  # objects this many times the typical width get a second, coarser look
+_FURTHER = 1.35  # the pixel size of a 2D image's second look, against that of its first
 _SETTLED = 0.8  # a confidence that needs none
 
 
@@ -84,13 +85,21 @@ class _Pass:
         kinds: Sequence[str],
         advance: Advance = lambda done: None,
     ) -> None:
-        self.model, self.stained, self.pixel, self.axes = (
-            model,
-            stained,
-            pixel,
-            view_axes(stained.grid(pixel)),
-        )
+        self.model, self.stained, self.pixel = model, stained, pixel
+        self.axes = view_axes(stained.grid(pixel))
         self.maps = predict(model, stained.at(pixel), kinds, self.axes, advance) if kinds else {}
+        # A plane has no side views to outvote its errors. Models of format 1 keep the results that they gave.
+        if kinds and stained.shape[0] == 1 and model.record["format"] > 1:
+            self._blend(_FURTHER * pixel)
+
+    def _blend(self, pixel: float) -> None:
+        """Average the maps with those of another scale, but for the widths, which depend on it."""
+        grids = zip(self.stained.placed(self.pixel), self.stained.placed(pixel), strict=True)
+        placed = [(size / other, (start - offset) / other) for (size, start), (other, offset) in grids]
+        for kind, maps in predict(self.model, self.stained.at(pixel), list(self.maps), self.axes).items():
+            for field in set(FIELDS) - {OCTAVES}:
+                own = self.maps[kind][..., field]
+                own[...] = (own + resample(maps[..., field], own.shape, placed=placed) + 1) / 2
 
     def candidates(self, kind: str, nuclei: Objects | None) -> tuple[Candidates, np.ndarray]:
         """Return the candidates, and the foreground map that places their outlines."""
