@@ -48,6 +48,7 @@ def contrast_range(image: np.ndarray) -> Range:
         objects = values[values > 2 * noise_top - middle]
         if objects.size >= 20:
             bright = float(np.percentile(objects, 75))
+    # A speck lies far above the brightness at which the other objects level off.
     for lower, top in pairwise(upper):
         levels_off = top - middle < 1.6 * (lower - middle)
         if (
