@@ -83,7 +83,7 @@ def real_sources(folder, left_out=()):
         Source(
             partial(variant, list(lessons(folder, name))),
             data.share,
-            *((250, 30) if data.z_step else (9, 120, True)),
+            *((120, 30) if data.z_step else (9, 120, True)),
         )
         for name, data in REAL.items()
         if Path(name).name not in left_out

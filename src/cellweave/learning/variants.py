@@ -11,6 +11,7 @@ from cellweave.models.builtin.maps import view_axes
 from cellweave.models.contrast import to_bytes
 from cellweave.resample import nearest, resample, resample_labels
 from cellweave.simulate.fields import sometimes, texture
+from cellweave.simulate.processing import mask_around
 
 _STACK, _PLANE = np.array([88, 128, 128]), np.array([1, 240, 240])
 
@@ -38,6 +39,9 @@ def make_variant(lesson: Lesson, width: float, rng: Generator) -> Example:
         angle = rng.uniform(-np.pi, np.pi) / 4
         channels = {role: _turn(image, angle, 1) for role, image in channels.items()}
         labels, known = _turn(labels, angle, 0), _turn(known, angle, 0)
+    if rng.random() < 0.2:  # or the network would take a mask for a sign of one data set's way of outlining
+        kept = mask_around(labels, labels.shape, width * rng.uniform(1, 2), rng)
+        channels = {role: image * kept for role, image in channels.items()}
     truth = Truth(keep_largest_pieces(labels)[0], None if known.all() else known)
     image = {role: to_bytes(light) for role, light in channels.items()}
     return Example(image, {lesson.kind: truth}, [list(image)], sorted(set(view_axes(labels.shape))))

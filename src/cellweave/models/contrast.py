@@ -16,7 +16,8 @@ _STEPS = np.linspace(0, CEILING, 8192)
 _CURVE = np.round(255 * np.log1p(_COMPRESSION * _STEPS) / np.log1p(_COMPRESSION * CEILING)).astype(np.uint8)
 _RUN = 8  # voxels of a row that are sampled together, so that noise can be told from structure
 
-Range = tuple[float, float]
+Range = tuple[float, ...]
+"""The intensities of dark and of full brightness. With padding, also its value and that of the background."""
 
 
 def sample_places(size: int) -> np.ndarray:
@@ -27,19 +28,21 @@ def sample_places(size: int) -> np.ndarray:
     return (starts[:, None] + np.arange(_RUN)).ravel()
 
 
-def real_values(image: np.ndarray) -> np.ndarray:
-    """Return the voxels at `sample_places`, less any padding."""
+def real_values(image: np.ndarray) -> tuple[np.ndarray, float | None]:
+    """Return the voxels at `sample_places`, less any padding, and the padding's value."""
     values = image.ravel()
     if values.size > _SAMPLE:
         values = values[sample_places(values.size)]
     padding = padding_value(values)
-    return values if padding is None else values[values != padding]
+    return values if padding is None else values[values != padding], padding
 
 
 def contrast_range(image: np.ndarray) -> Range:
     """Return the intensities that count as dark and as full brightness."""
-    values = real_values(image)
-    dark, below, middle, *upper, bright = np.percentile(values, (1, 16, 50, 96, 98, 99, 99.5, 99.8)).tolist()
+    values, padding = real_values(image)
+    # What was masked was mostly background, so it still counts among the voxels below the bright end.
+    tops = 100 - np.array([4, 2, 1, 0.5, 0.2]) * min(min(image.size, _SAMPLE) / len(values), 8)
+    dark, below, middle, *upper, bright = np.percentile(values, (1, 16, 50, *tops)).tolist()
     # Dead pixels, and the blended rim of any padding, lie far below the background's noise.
     dark = max(dark, below - 4 * (middle - below)) if middle > below else dark
     noise_top = middle + 6 * (middle - below)
@@ -57,7 +60,8 @@ def contrast_range(image: np.ndarray) -> Range:
             and _holds_objects(values, dark, middle, top)
         ):
             bright = dark + 1.5 * (top - dark)
-    return dark, bright if bright > dark else dark + 1
+    limits = dark, bright if bright > dark else dark + 1
+    return limits if padding is None else (*limits, padding, below)
 
 
 def _holds_objects(values: np.ndarray, dark: float, middle: float, top: float) -> bool:
@@ -70,8 +74,10 @@ def _holds_objects(values: np.ndarray, dark: float, middle: float, top: float) -
 
 def normalise(image: np.ndarray, limits: Range | None = None) -> np.ndarray:
     """Return float32 intensities with 0 for dark and 1 for full brightness."""
-    dark, bright = limits or contrast_range(image)
+    dark, bright, *padding = limits or contrast_range(image)
     scaled = image.astype(np.float32)
+    if padding:  # black surroundings would make the network draw tighter outlines
+        scaled[image == padding[0]] = padding[1]
     scaled -= np.float32(dark)
     scaled /= np.float32(bright - dark)
     return np.maximum(scaled, _FLOOR, out=scaled)

@@ -6,6 +6,7 @@ import numpy as np
 _TILE = (4, 64, 64)
 _FAR = 6  # pixels
 _SIGMAS = 7
+_SAMPLE = 100_000
 
 
 @numba.njit(cache=True, nogil=True)
@@ -35,3 +36,19 @@ def has_structure(image: np.ndarray) -> bool:
                     return True
                 overall, overall_squares = overall + total, overall_squares + squares
     return overall > _SIGMAS * np.sqrt(overall_squares)
+
+
+def is_smoothed_noise(image: np.ndarray) -> bool:
+    """Tell whether an image is Gaussian grain about a pixel wide, with nothing that stands out from it."""
+    if image.shape[2] < 6 * _FAR:
+        return False
+    rows = image.reshape(-1, image.shape[2])[:: image.size // _SAMPLE | 1].astype(float)
+    mean, spread = rows.mean(), rows.std()
+    # A filter smooths less at the image's border, where noise therefore stands out.
+    inner = image[tuple(slice(2, -2) if side > 4 else slice(None) for side in image.shape)]
+    if not spread or inner.max() > mean + _SIGMAS * spread:
+        return False
+    scores = (rows - mean) / spread
+    near, *far = (np.mean(scores[:, lag:] * scores[:, :-lag]) for lag in (1, 5, 7, 9))
+    skew, kurtosis = np.mean(scores**3), np.mean(scores**4) - 3
+    return bool(near > 0.5 and np.abs(far).max() < 0.04 and abs(skew) < 0.35 and abs(kurtosis) < 0.4)

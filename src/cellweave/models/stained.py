@@ -8,7 +8,7 @@ import numpy as np
 
 from cellweave.models.builtin.layout import STRIDE, kinds_shown
 from cellweave.models.contrast import Range, contrast_range, normalise, to_bytes
-from cellweave.models.noise import has_structure
+from cellweave.models.noise import has_structure, is_smoothed_noise
 from cellweave.resample import Placement, nearest, resample
 from cellweave.threads import in_threads
 
@@ -32,7 +32,9 @@ class StainedVolume:
     def shows(self, kind: str) -> bool:
         """Tell whether the channels for a kind of object hold anything but noise."""
         return any(
-            has_structure(image) for role, image in self.channels.items() if kind in kinds_shown([role])
+            has_structure(image) and not is_smoothed_noise(image)
+            for role, image in self.channels.items()
+            if kind in kinds_shown([role])
         )
 
     def grid(self, pixel: float) -> tuple[int, ...]:

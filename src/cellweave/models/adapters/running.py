@@ -114,7 +114,7 @@ def _pixel(model: PlaneModel, stained: StainedVolume, kind: str, width: float) -
 
 
 def _limits(values: np.ndarray, percentiles: Range | None) -> Range:
-    values = real_values(values)
+    values = real_values(values)[0]
     if percentiles:  # the volume is normalised, so what lies above its ceiling is a speck
         values = values[values < CEILING]
     dark, bright = np.percentile(values, percentiles or (1, 100)).tolist()
