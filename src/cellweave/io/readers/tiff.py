@@ -16,6 +16,7 @@ from cellweave.io.readers import ome_tiff
 from cellweave.io.readers.frames import Position, gather, split_scenes
 from cellweave.io.readers.headers import Scene, check_size, choose_scene
 from cellweave.io.readers.micro_manager import open_if_micro_manager
+from cellweave.io.readers.tiff_chunks import read_chunks
 from cellweave.io.readers.tiff_metadata import with_metadata
 from cellweave.io.readers.tiff_pages import is_whole, most_pixels, open_strictly
 from cellweave.stack import Region, Source
@@ -122,10 +123,7 @@ def _read(path: Path, tif: tifffile.TiffFile, series: tifffile.TiffPageSeries, k
         return series.asarray()
     if series.dataoffset is not None:
         return _read_plain(path, series, series.dataoffset, series.dtype.newbyteorder(tif.byteorder), key)
-    import zarr  # slow to import, and not needed for a whole file
-
-    with series.aszarr(level=0) as store:
-        return np.asarray(zarr.open_array(store, mode="r")[key])
+    return read_chunks(series.aszarr(level=0), key)
 
 
 def _read_plain(

@@ -15,6 +15,7 @@ import tifffile
 from cellweave.errors import damaged
 from cellweave.io.readers.grid import Frame, Layout
 from cellweave.io.readers.headers import BEST_COMPRESSION, check_size
+from cellweave.io.readers.tiff_chunks import read_chunks
 from cellweave.stack import Region
 
 SMALLEST_PAGE = 64
@@ -91,9 +92,6 @@ def _read_pages(
             if page.shape != shape:
                 raise damaged(path, "its planes differ in size from the rest of the image")
             if page.is_tiled:
-                import zarr  # slow to import
-
-                with page.aszarr() as store:
-                    yield np.asarray(zarr.open_array(store, mode="r")[part])
+                yield read_chunks(page.aszarr(), part)
             else:
                 yield np.array(page.asarray(out="memmap" if page.is_memmappable else None)[part])
