@@ -1,15 +1,18 @@
 """What commands say when they have made a result."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import typer
+
+from cellweave.verdicts import VERDICTS, worst_of
 
 if TYPE_CHECKING:
     from cellweave.result import Result
 
 
 def announce(result: "Result") -> None:
-    """Print how many objects there are, and which file to open."""
+    """Print how many objects there are, which file to open, and last of all the verdict."""
     dropped = {
         reason.partition(": flagged ")[2]: count
         for reason, count in result.run["removed"].items()
@@ -25,3 +28,12 @@ def announce(result: "Result") -> None:
         typer.echo(f"Found {result.summary()}{cause}.")
     if result.folder:
         typer.echo(f"Open {result.folder / 'report.html'}")
+    if worst := worst_of(result.run["details"]):
+        when = f" at time point {result.run['details'].index(worst)}, the worst" * (result.n_times > 1)
+        typer.echo(verdict_text(worst, when))
+
+
+def verdict_text(entry: Mapping[str, Any], when: str = "") -> str:
+    """Spell the `verdict` and `advice` of an entry of `details`, or of some scores."""
+    headline = f"Verdict{when}: {entry['verdict']}. {VERDICTS[entry['verdict']]}"
+    return "\n".join([headline, *(f"  - {advice}" for advice in entry["advice"])])

@@ -11,19 +11,25 @@ from cellweave.pipeline.normalise import NormalisedImage
 from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import Advance, step
 from cellweave.quality.estimate.score import Quality, Tally, quality, tally
+from cellweave.quality.estimate.verdict import verdict_of
 from cellweave.regions import within
 
 WINDOW_MARGIN = (16, 64, 64)
 """The voxels around each window in which its objects can still be seen whole."""
+_NO_IMAGE = "The labels were not checked against an image. Give it with `--image` and name its channels."
 
 
 def assess(found: Segmentation, image: NormalisedImage, budget: Budget) -> Segmentation:
-    """Add to the details how well the labels fit the image. Labels without channels are left as they are."""
+    """Add to the details how well the labels fit the image, with the verdict and its advice."""
     if not image.roles:
-        return found
+        return found.with_details({"verdict": "check", "advice": [_NO_IMAGE]})
     with step("Scoring", budget.seconds) as advance:
         scored = quality_of(found.objects, image, budget, advance)
-    return found.with_details({"quality": scored.score, "quality_lost_to": scored.lost})
+    verdict = verdict_of(scored.score)
+    advice = [] if verdict == "good" else ["Some objects are doubtful. Correct them with `cellweave review`."]
+    return found.with_details(
+        {"quality": scored.score, "quality_lost_to": scored.lost, "verdict": verdict, "advice": advice}
+    )
 
 
 def quality_of(
