@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from cellweave.errors import InputError
 from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_image, open_labels, read_labels
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.provenance import open_input
@@ -23,8 +24,9 @@ from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Memory, labels_need
 from cellweave.parallel.pool import Scheduler
 from cellweave.pipeline.build_result import build_result
-from cellweave.pipeline.channels import recorded_roles, role_names
+from cellweave.pipeline.channels import Channels, recorded_roles, resolve_roles, role_names
 from cellweave.pipeline.inputs import check_grid
+from cellweave.pipeline.measure_options import MeasureOptions
 from cellweave.pipeline.pairing import pair_labels
 from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import say
@@ -37,6 +39,9 @@ def measure(
     image: ImageLike | None = None,
     *,
     nuclei: ImageLike | None = None,
+    nucleus: Channels = None,
+    membrane: Channels = None,
+    cytoplasm: Channels = None,
     voxel_size: VoxelSizeLike = None,
     axes: str | None = None,
     scene: Scene = None,
@@ -58,6 +63,8 @@ def measure(
     nuclei : path or array, optional
         Labels or a mask. As in `segment`, a nucleus goes to the cell that holds most of it, and one in
         no cell becomes a cell flagged `stray_nucleus`.
+    nucleus, membrane, cytoplasm : channel or channels, optional
+        What the image's channels show, for the report, the review app and training.
     voxel_size : (z, y, x), optional
         In micrometres. By default the image's, or else the labels'.
     out : path, optional
@@ -79,6 +86,10 @@ def measure(
         run = read_run(Path(labels))
         stack = stack or open_input(run, folder=Path(labels))
         roles = recorded_roles(run, stack) if stack else {}
+    if any(channels is not None for channels in (nucleus, membrane, cytoplasm)):
+        if stack is None:
+            raise InputError("--nucleus, --membrane and --cytoplasm name channels. Give their --image too.")
+        roles = resolve_roles(stack, nucleus, membrane, cytoplasm)
     if nuclei is not None:
         given["nuclei"] = nuclei
     volumes = {name: open_labels(source, image=stack) for name, source in given.items()}
@@ -90,6 +101,7 @@ def measure(
         say(opened.describe())
         check_grid(opened, objects)
     _ = objects.spacing  # asks for a missing voxel size
+    measures = MeasureOptions.parse(stack)
     check_output(out, overwrite=overwrite, inputs=[*inputs, stack])
     paths = {name: one.source.path and one.source.path.resolve() for name, one in volumes.items()}
     with Budget(list(filter(None, [*volumes.values(), stack])), out, memory, scheduler=scheduler) as budget:
@@ -107,6 +119,7 @@ def measure(
             stack=stack,
             voxel_size=objects.voxel_size,
             settings=paths | (role_names(stack, roles) if stack else {}),
+            options=measures,
             sections=lambda: reviewed,
             keep_ids=True,
             out=out,

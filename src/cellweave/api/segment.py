@@ -27,6 +27,7 @@ from cellweave.pipeline.channels import Channels, role_names
 from cellweave.pipeline.crop import Crop, CropLike, middle_of
 from cellweave.pipeline.flags import drop_flagged, parse_flags
 from cellweave.pipeline.inputs import open_inputs, open_nuclei, time_points
+from cellweave.pipeline.measure_options import MeasureOptions
 from cellweave.pipeline.methods.choose import choose_method, parse_method
 from cellweave.pipeline.model_choice import ModelChoice, ModelLike, ModelOptions
 from cellweave.pipeline.normalise import normalise
@@ -140,6 +141,7 @@ def segment(
     seeds = None if nuclei is None else open_nuclei(nuclei, stack)
     given = given_widths(stack, kinds_shown(roles), diameter, nucleus_diameter)
     flags, part = parse_flags(drop), Crop.parse(stack, crop, downsample)
+    measures = MeasureOptions.parse(stack)
     check_output(out, overwrite=overwrite, inputs=[stack, seeds])
     if keep_masks and part.settings:
         raise InputError("--keep-masks needs the whole image. Leave it out, or --crop and --downsample.")
@@ -183,6 +185,7 @@ def segment(
             command="segment",
             stack=stack,
             settings=settings,
+            options=measures,
             out=out,
             overwrite=overwrite,
             files=files,

@@ -23,6 +23,7 @@ from cellweave.lazy import Lazy, Volume, in_turn
 from cellweave.measurement.table import measure_labels
 from cellweave.parallel.budget import Budget
 from cellweave.pipeline.channels import recorded_roles
+from cellweave.pipeline.measure_options import MeasureOptions
 from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import step
 from cellweave.report.page import Section
@@ -38,6 +39,7 @@ def build_result(
     stack: Stack | None = None,
     voxel_size: VoxelSize | None = None,
     settings: Mapping[str, Any] | None = None,
+    options: MeasureOptions | None = None,
     seconds: dict[str, float] | None = None,
     sections: Callable[[], Sequence[Section]] = list,
     keep_ids: bool = False,
@@ -54,7 +56,8 @@ def build_result(
     voxel_size : (z, y, x), optional
         The stack's by default.
     settings : mapping
-        Every resolved option.
+        Every resolved option, apart from `options`.
+    options : MeasureOptions, optional
     seconds : dict
         The times of the steps so far, as `progress.step` collects them. By default the budget's.
     sections : callable
@@ -67,6 +70,7 @@ def build_result(
         Its workers measure and save labels that are `Lazy`.
     """
     voxel_size = voxel_size or (stack.voxel_size if stack else UNKNOWN_SIZE)
+    options = options or MeasureOptions()
     seconds, tables = seconds or (budget.seconds if budget else {}), []
     for time, volume in enumerate(volumes):
         with step("Measuring", seconds) as advance:
@@ -98,7 +102,7 @@ def build_result(
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "input": stack and describe_input(stack),
         "voxel_size_um": voxel_size,
-        "settings": settings or {},
+        "settings": {**(settings or {}), **options.settings},
         "details": [volume.details for volume in volumes],
         "objects": len(table),
         "removed": removed,
