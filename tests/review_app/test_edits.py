@@ -209,7 +209,7 @@ def test_a_log_that_cannot_be_trusted_is_refused_and_never_replaced(connect, res
         cellweave.measure(tissue.cells, voxel_size=(1, 1, 1), out=result, overwrite=True)
     header, entry = (result / "edits.jsonl").read_text().splitlines()
     for lines, message in [
-        ([json.dumps(json.loads(header) | {"format": 2}), entry], "Upgrade"),
+        ([json.dumps(json.loads(header) | {"format": 3}), entry], "Upgrade"),
         ([json.dumps(sealed({"format": 1, "result": ["2020", 12]})), entry], "another result"),
         ([header, "{", entry], "Line 2"),
         ([header, entry.replace("[5]", "[6]")], "Line 2"),

@@ -38,7 +38,7 @@ def test_a_result_with_its_edits_and_masks():
     assert Counter(result.table["review"]) == {"": 24, "split": 2, "accepted": 1, "merged": 1}
     assert np.count_nonzero(result.cells) == result.table["voxels"].sum() == 18060
     assert result.voxel_size == (1, 0.5, 0.5)
-    assert read_history(Path("result")).judgements == {0: True}
+    assert read_history(Path("result")).audits[0].judgements == {0: True}
     assert cellweave.compose(masks="result").cells.shape == result.cells.shape
 
 

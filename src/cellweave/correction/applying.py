@@ -11,24 +11,25 @@ from cellweave.correction.history import Cell, Edit
 from cellweave.labels.dtypes import label_dtype
 from cellweave.stack import Region, Stack
 
-_OUTCOMES = {"accept": "accepted", "merge": "merged", "split": "split"}
+_OUTCOMES = {"accept": "accepted", "merge": "merged", "split": "split", "add": "added", "draw": "drawn"}
 
 
 def corrected_labels(
     block: np.ndarray, corner: Sequence[int], time: int, edits: Sequence[Edit]
 ) -> np.ndarray:
-    """Return a ZYX block of cells or nuclei, whose first voxel is at `corner`, with the edits applied."""
+    """Return a ZYX block of objects, whose first voxel is at `corner`, with the edits applied."""
     edits = [edit for edit in edits if edit.time == time and edit.op != "accept"]
     if not edits:
         return block
     block = block.astype(_dtype(block.dtype, edits))
-    # A split's label is new, so all parts can be painted first, and all renaming done in one pass.
+    # A label that is gone never returns, so all masks are painted first, and all renaming takes one pass.
     for edit in edits:
-        if edit.part is not None:
-            _paint(block, np.subtract(edit.corner, corner), edit.part, edit.labels[1])
+        for mask, label in ((edit.part, edit.labels[edit.op == "split"]), (edit.erased, 0)):
+            if mask is not None:
+                _paint(block, np.subtract(edit.corner, corner), mask, label)
     names: dict[int, int] = {}
     for edit in reversed(edits):
-        if edit.op != "split":
+        if edit.op in ("merge", "delete"):
             names[edit.labels[-1]] = names.get(edit.labels[0], edit.labels[0]) if edit.op == "merge" else 0
     old, new = np.array(sorted(names.items()), block.dtype).reshape(-1, 2).T
     for plane in np.array_split(block, max(1, min(len(block), block.size >> 20))):
@@ -37,11 +38,14 @@ def corrected_labels(
     return block
 
 
-def corrected_stack(labels: Stack, edits: Sequence[Edit]) -> Stack:
-    """Return labels that apply the edits to whatever is read of them."""
-    if not edits:
+def corrected_stack(labels: Stack, edits: Sequence[Edit], inner: bool = False) -> Stack:
+    """Return labels that apply the edits to whatever is read of them.
+
+    `inner` labels are the nuclei of cells, which follow their cell's label but never grow.
+    """
+    if not (edits := [edit for edit in edits if edit.op != "accept"]):
         return labels
-    read = partial(_read_corrected, labels, tuple(edits))
+    read = partial(_read_corrected, labels, tuple(edits), inner)
     return replace(labels, source=replace(labels.source, read=read, dtype=_dtype(labels.dtype, edits)))
 
 
@@ -54,9 +58,9 @@ def corrected_tables(
     touching: dict[Cell, dict[int, dict]] = {}
     changed: set[Cell] = set()
     for edit in edits:
-        for cell in edit.cells:
-            if edit.op != "accept" or cell not in outcomes:
-                outcomes[cell] = _OUTCOMES.get(edit.op, "")
+        for label in edit.labels[: 2 if edit.op == "split" else 1]:
+            if edit.op != "accept" or (edit.time, label) not in outcomes:
+                outcomes[edit.time, label] = _OUTCOMES.get(edit.op, "")
         if edit.op == "accept":
             continue
         changed |= edit.cells
@@ -93,14 +97,18 @@ def _paint(block: np.ndarray, offset: np.ndarray, part: np.ndarray, label: int) 
     starts, stops = np.maximum(offset, 0), np.minimum(offset + part.shape, block.shape)
     if (starts < stops).all():
         inside = block[tuple(map(slice, starts, stops))]
-        inside[part[tuple(map(slice, starts - offset, stops - offset))] & (inside > 0)] = label
+        inside[part[tuple(map(slice, starts - offset, stops - offset))]] = label
 
 
-def _read_corrected(labels: Stack, edits: Sequence[Edit], key: Region) -> np.ndarray:
+def _read_corrected(labels: Stack, edits: Sequence[Edit], inner: bool, key: Region) -> np.ndarray:
     parts = {"T": slice(0, 1), "Z": slice(0, 1)} | dict(zip(labels.axes, key, strict=True))
     region, times = tuple(parts[axis] for axis in "ZYX"), range(parts["T"].start, parts["T"].stop)
     corner, dtype = [part.start for part in region], _dtype(labels.dtype, edits)
-    blocks = [corrected_labels(labels.at(time).read(0, region), corner, time, edits) for time in times]
+    blocks = []
+    for time in times:
+        stored = labels.at(time).read(0, region)
+        block = corrected_labels(stored, corner, time, edits)
+        blocks.append(block * (stored > 0) if inner else block)
     return np.stack(blocks, dtype=dtype).reshape([part.stop - part.start for part in key])
 
 

@@ -9,8 +9,8 @@ from fastapi import APIRouter, BackgroundTasks, Depends, HTTPException, Query
 from pydantic import Field
 from starlette.responses import FileResponse, Response
 
-from cellweave.correction.audit import audit_of, draw_sample
-from cellweave.correction.history import Edit, Entry, Judgement, Step
+from cellweave.correction.audit import audits_of, draw_sample
+from cellweave.correction.history import Entry, Judgement, Step
 from cellweave.errors import InputError
 from cellweave.report.orthoslices import stain_colours
 from cellweave.review_app.replies import Form, arrays_reply, meshes_reply, reply
@@ -63,7 +63,7 @@ def result_routes(result: Reviewed) -> APIRouter:
             {
                 "title": Path((image and image.source.path) or result.folder.resolve()).name,
                 "kind": result.kind,
-                "has_nuclei": len(result.volumes) == 2,
+                "has_nuclei": result.has_nuclei,
                 "shape": result.objects.shape,
                 "times": result.objects.n_times,
                 "spacing": result.spacing,
@@ -177,7 +177,7 @@ def _entry(result: Reviewed, asked: Change, time: int) -> Entry:
         case "split":
             return editing.split(result, time, asked.labels[0], asked.points)
         case "undo" | "redo":
-            if not (history.edits if asked.op == "undo" else history.undone):
+            if not (history.done if asked.op == "undo" else history.undone):
                 raise InputError(f"There is nothing to {asked.op}.")
             return Step(asked.op)
         case "sample":
@@ -185,24 +185,34 @@ def _entry(result: Reviewed, asked: Change, time: int) -> Entry:
                 raise InputError(f"There are no {result.kind} to audit.")
             return draw_sample(table, asked.size, np.random.default_rng())
         case "judge":
-            if not history.sample or asked.position >= len(history.sample.cells) or asked.right is None:
+            if (
+                not history.audits
+                or asked.position >= len(history.audits[-1].sample.cells)
+                or asked.right is None
+            ):
                 raise InputError("To judge, give a position in the audit's sample, and whether it is right.")
             return Judgement(asked.position, asked.right)
 
 
 def _state(result: Reviewed) -> dict[str, Any]:
     history, table, audit = result.log.history, result.tables()[0], None
-    if history.sample and (found := audit_of(history)):
-        audit = asdict(found) | {"cells": history.sample.cells, "sentence": found.sentence(result.kind)}
+    for found in audits_of(history)[-1:]:
+        audit = asdict(found) | {"sentence": found.sentence(result.kind)}
     return {
         "revision": history.revision,
         "count": len(table),
         "reviewed": int((table["review"] != "").sum()),
-        "undo": _last(history.edits),
+        "undo": _last(history.done),
         "redo": _last(history.undone),
         "audit": audit,
     }
 
 
-def _last(edits: list[Edit]) -> dict[str, Any] | None:
-    return {"op": edits[-1].op, "t": edits[-1].time, "labels": edits[-1].labels} if edits else None
+def _last(actions: list[Any]) -> dict[str, Any] | None:
+    if not actions:
+        return None
+    return {
+        "op": actions[-1].op,
+        "t": getattr(actions[-1], "time", 0),
+        "labels": getattr(actions[-1], "labels", []),
+    }

@@ -16,12 +16,13 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from cellweave.correction.history import Edit, Entry, History, Judgement, Sample, Step
+from cellweave.correction.history import Edit, Entry, History, Judgement, Learning, Sample, Step
 from cellweave.errors import InputError, check_format, reading_stored
 from cellweave.io.store.records import sealed, unsealed
 
 FILE, LOCK, COUNT = "edits.jsonl", "edits.lock", "edits.count"
-FORMAT = 1
+FORMAT = 2
+_MASKS = ("part", "erased")
 _TORN = re.compile(rb'((?!"checksum": "\w{8}"\})[ -~])*\0*')  # a half-written record, then any zero bytes
 
 
@@ -105,11 +106,14 @@ def saving(path: Path) -> Iterator[None]:
 
 
 def _encode(entry: Entry, number: int) -> dict[str, Any]:
-    record = {"op": entry.op, "number": number, "at": datetime.now(UTC).isoformat(timespec="seconds")}
-    record |= {name: value for name, value in vars(entry).items() if name != "part" and value != ()}
-    if isinstance(entry, Edit) and entry.part is not None:
-        bits = base64.b64encode(zlib.compress(np.packbits(entry.part).tobytes())).decode()
-        return record | {"part": {"shape": entry.part.shape, "bits": bits}}
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    record: dict[str, Any] = {"op": entry.op, "number": number, "at": now}
+    for name, value in vars(entry).items():
+        if isinstance(value, np.ndarray):
+            bits = base64.b64encode(zlib.compress(np.packbits(value).tobytes())).decode()
+            record[name] = {"shape": value.shape, "bits": bits}
+        elif value not in (None, ()):
+            record[name] = value
     return record
 
 
@@ -117,9 +121,11 @@ def _decode(record: dict[str, Any], number: int) -> Entry:
     if record.pop("number") != number:
         raise ValueError("a line is missing or repeated")
     del record["at"]
-    if part := record.get("part"):
-        bits = np.frombuffer(zlib.decompress(base64.b64decode(part["bits"])), np.uint8)
-        record["part"] = np.unpackbits(bits)[: math.prod(part["shape"])].view(bool).reshape(part["shape"])
-    kinds: dict[str, Any] = {"undo": Step, "redo": Step, "sample": Sample, "judge": Judgement}
-    kinds |= dict.fromkeys(["accept", "delete", "merge", "split"], Edit)
+    for name in filter(record.get, _MASKS):
+        shape, packed = record[name]["shape"], zlib.decompress(base64.b64decode(record[name]["bits"]))
+        bits = np.unpackbits(np.frombuffer(packed, np.uint8))
+        record[name] = bits[: math.prod(shape)].view(bool).reshape(shape)
+    kinds: dict[str, Any] = {"sample": Sample, "judge": Judgement, "learn": Learning}
+    kinds |= dict.fromkeys(["undo", "redo", "abandon"], Step)
+    kinds |= dict.fromkeys(["accept", "delete", "merge", "split", "add", "draw"], Edit)
     return kinds[record["op"]](**record)

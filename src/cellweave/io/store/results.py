@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cellweave.correction.applying import corrected_stack, corrected_tables
-from cellweave.correction.history import History
+from cellweave.correction.history import History, Stage
 from cellweave.errors import InputError, reading_stored
 from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.io.images import lazy_labels, open_labels, read_labels
@@ -99,7 +99,8 @@ def read_result(folder: Folder) -> Result:
     <Result: ... cells, ... voxels, quality ..., in result>
     """
     folder = Path(folder)
-    run = read_run(folder)
+    run, latest = read_run(folder), read_run(stage_folder(folder, _last_stage(folder)))
+    run |= {name: latest[name] for name in ("details", "removed")}
     return Result(result_volumes(folder), *result_tables(folder), run, folder)
 
 
@@ -115,26 +116,45 @@ def is_result(source: object) -> TypeGuard[Folder]:
 
 def result_labels(folder: Path, *, original: bool = False) -> dict[str, Stack]:
     """Open those of a result's "cells" and "nuclei" that it has, as corrected in review unless `original`."""
-    changes = [] if original else read_history(folder).changes
+    return stage_labels(folder, Stage() if original else _last_stage(folder))
+
+
+def stage_labels(reviewed: Path, stage: Stage) -> dict[str, Stack]:
+    """Open a result's labels as they are at the end of one stage of its review."""
+    folder = stage_folder(reviewed, stage)
     files, stacks = read_run(folder)["files"], {}
     for kind in ("cells", "nuclei"):
         if (checks := f"{kind}{_CHUNK_CHECKS}") in files:
             stacks[kind] = open_checked(folder / f"{kind}.ome.zarr", stored_file(folder, checks))
         elif names := [name for name in (f"{kind}.ome.tif", f"{kind}.ome.zarr") if name in files]:
             stacks[kind] = open_labels(stored_file(folder, names[0]))
-    return {kind: corrected_stack(replace(stacks[kind], is_recorded=True), changes) for kind in stacks}
+    return {
+        kind: corrected_stack(replace(stack, is_recorded=True), stage.edits, inner=number > 0)
+        for number, (kind, stack) in enumerate(stacks.items())
+    }
 
 
 def result_tables(folder: Path, *, original: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a result's objects and their contacts, as corrected in review unless `original`."""
-    table, contacts = (_original_table(folder, name) for name in _TABLES)
-    edits = [] if original else read_history(folder).edits
-    return corrected_tables(table, contacts, edits) if edits else (table, contacts)
+    stage = Stage() if original else _last_stage(folder)
+    table, contacts = (_original_table(stage_folder(folder, stage), name) for name in _TABLES)
+    return corrected_tables(table, contacts, stage.edits) if stage.edits else (table, contacts)
 
 
 def read_history(folder: Path) -> History:
     """Return what was done to a result in review."""
     return EditLog(folder, read_run(folder)).history
+
+
+def stage_folder(folder: Path, stage: Stage) -> Path:
+    """Return the result whose labels a stage of a review starts from: `folder`, or a learned one in it."""
+    if stage.learning and not is_result(folder / stage.folder):
+        raise InputError(f"{folder / stage.folder} is missing, and holds this result's labels. Put it back.")
+    return folder / stage.folder
+
+
+def _last_stage(folder: Path) -> Stage:
+    return read_history(folder).stages[-1]
 
 
 def stored_file(folder: Path, name: str) -> Path:

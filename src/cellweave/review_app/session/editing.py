@@ -55,8 +55,7 @@ def split(result: Reviewed, time: int, label: int, points: Sequence[Sequence[int
     if (local[0] == local[1]).all():
         raise InputError("The two points are the same. Click once in each half.")
     part = split_mask(cells == label, local.tolist(), result.spacing, result.walls(time, box))
-    used = [result.original[0]["label"].max(), *(max(edit.labels) for edit in result.log.history.edits)]
-    if (new := int(max(used)) + 1) >= 2**32:
+    if (new := result.log.history.free_label(result.start().tables[0]["label"])) >= 2**32:
         raise InputError("The highest possible label is in use. Renumber the labels from 1 first.")
     cells[part] = new
     edit = Edit("split", time, [label, new], corner=corner, part=part)
@@ -69,7 +68,7 @@ def likely_fix(result: Reviewed, time: int, label: int) -> Fix | None:
     if _size(box) > MOST_VOXELS // 16:
         return None
     around = result.labels(time, box), result.in_nucleus(time, box), result.walls(time, box)
-    fix = suggest_fix(label, *around, result.spacing, result.typical_voxels)
+    fix = suggest_fix(label, *around, result.spacing, result.start().typical_voxels)
     corner = [part.start for part in box]
     return fix and replace(fix, points=[np.add(point, corner).tolist() for point in fix.points])
 

@@ -3,6 +3,8 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,46 +12,73 @@ import numpy as np
 import pandas as pd
 
 from cellweave.correction.applying import corrected_labels, corrected_tables
+from cellweave.correction.history import Stage
 from cellweave.errors import InputError
 from cellweave.io.images import ImageLike
 from cellweave.io.store.edits import EditLog, saving
 from cellweave.io.store.output import own_file
 from cellweave.io.store.provenance import open_input
-from cellweave.io.store.results import read_result, read_run, result_labels, result_tables
+from cellweave.io.store.results import read_result, read_run, result_labels, result_tables, stage_folder
 from cellweave.io.tile_cache import TileCache
 from cellweave.pipeline.channels import recorded_roles
 from cellweave.pipeline.inputs import check_grid
 from cellweave.report.result import write_report
 from cellweave.report.review import review_sections
-from cellweave.stack import Region
+from cellweave.stack import Region, Stack
 
 _KEPT_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a stage of a review starts from: the run's own result, or a learned one."""
+
+    folder: Path
+    run: dict[str, Any]
+    volumes: dict[str, Stack]
+    tables: tuple[pd.DataFrame, pd.DataFrame]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Start":
+        labels, tables = result_labels(folder, original=True), result_tables(folder, original=True)
+        return cls(folder, read_run(folder), labels, tables)
+
+    @cached_property
+    def typical_voxels(self) -> float:
+        return float(self.tables[0]["voxels"].median())
 
 
 class Reviewed:
     """The labels, tables and image of a result folder, with its log of edits applied."""
 
     def __init__(self, folder: Path, image: ImageLike | None = None) -> None:
+        self._start = lru_cache(3)(Start.read)
         self.folder, self.run = folder, read_run(folder)
-        self.volumes = result_labels(folder, original=True)
-        self.kind, self.objects = next(iter(self.volumes.items()))
+        self.log, self.tiles = EditLog(folder, self.run), TileCache(_KEPT_BYTES)
+        self.kind, self.objects = next(iter(self.start().volumes.items()))
+        self.has_nuclei = len(self.start().volumes) == 2
         self.image = open_input(self.run, image, folder=folder, must_match=True)
         if self.image:
             check_grid(self.image, self.objects)
         self.stains = self._stains()
         z, y, x = self.voxel_size = tuple(self.run["voxel_size_um"])
         self.spacing: tuple[float, float, float] = (z or x or 1, y or x or 1, x or 1)
-        self.original = result_tables(folder, original=True)
-        self.typical_voxels = float(self.original[0]["voxels"].median())
-        self.log, self.tiles = EditLog(folder, self.run), TileCache(_KEPT_BYTES)
         self._tables: tuple[Any, Any] = None, None
         self._reporting = threading.Lock()
 
+    @property
+    def stage(self) -> Stage:
+        return self.log.history.stages[-1]
+
+    def start(self, stage: Stage | None = None) -> Start:
+        """Return what a stage starts from; by default, the present one."""
+        return self._start(stage_folder(self.folder, stage or self.stage))
+
     def tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return the cells and their contacts as they are now."""
-        edits, (known, tables) = self.log.history.edits, self._tables
-        if known is not edits:
-            self._tables = _, tables = edits, corrected_tables(*self.original, edits)
+        stage, (known, tables) = self.stage, self._tables
+        if known != stage:
+            self._tables = _, tables = stage, corrected_tables(*self.start(stage).tables, stage.edits)
         return tables
 
     def table(self, time: int) -> pd.DataFrame:
@@ -78,16 +107,17 @@ class Reviewed:
             for axis, side in zip("zyx", self.objects.shape, strict=True)
         )
 
-    def labels(self, time: int, region: Region) -> np.ndarray:
+    def labels(self, time: int, region: Region, stage: Stage | None = None) -> np.ndarray:
         """Return the corrected objects in a region, whose slices have starts and no steps."""
-        block = self.tiles.read(self.objects.at(time), 0, region)
-        return corrected_labels(block, [part.start for part in region], time, self.log.history.edits)
+        stage = stage or self.stage
+        block = self.tiles.read(self.start(stage).volumes[self.kind].at(time), 0, region)
+        return corrected_labels(block, [part.start for part in region], time, stage.edits)
 
     def in_nucleus(self, time: int, region: Region) -> np.ndarray | None:
         """Return where there was a nucleus before any edit; it is one still wherever there is a cell."""
-        if len(self.volumes) < 2:
+        if not self.has_nuclei:
             return None
-        return self.tiles.read(self.volumes["nuclei"].at(time), 0, region) > 0
+        return self.tiles.read(self.start().volumes["nuclei"].at(time), 0, region) > 0
 
     def pixels(self, time: int, channel: int, region: Region) -> np.ndarray:
         assert self.image
