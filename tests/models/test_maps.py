@@ -69,6 +69,23 @@ def test_a_thin_stack_is_seen_mirrored_too():
     assert np.allclose(got, np.mean(looks, axis=0), atol=2.5)
 
 
+@pytest.mark.parametrize("shape", [(13, 16, 20), (16, 21, 13)])
+def test_skipped_planes_get_the_mean_of_their_neighbours(shape, monkeypatch):
+    monkeypatch.setattr(maps, "_BATCH_PIXELS", 700)
+    monkeypatch.setattr(maps, "_TRACE", 0)
+    image, model = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8), load_model()
+    model.record["plane_step"] = 2
+    expected = np.zeros((*shape, 3))
+    for axis in range(3):
+        view = maps.predict(model, {"nucleus": image}, ["nuclei"], [axis])["nuclei"][..., :3]
+        at = np.arange(shape[axis])
+        before, after = at - at % 2, np.minimum(at + at % 2, at[::2][-1])
+        expected += view.take(before, axis) / 6 + view.take(after, axis) / 6
+    got = maps.predict(model, {"nucleus": image}, ["nuclei"], [0, 1, 2])["nuclei"]
+    assert np.allclose(got[..., :3], expected, atol=3.5)
+    assert expected.std() > 10
+
+
 @given(st.tuples(*[st.integers(1, 19)] * 3), st.integers(0, 2))
 def test_maps_are_the_networks_output_put_back_in_place(shape, axis):
     image = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import count
 
 import numba
 import numpy as np
 
 from cellweave.models.builtin import layout
 from cellweave.models.builtin.model import Model
-from cellweave.progress import Advance
+from cellweave.progress import Advance, portion
 from cellweave.threads import in_threads
 
 FIELDS = INSIDE, EDGE, DEPTH, SQUARED_DEPTH, TO_Z, TO_Y, TO_X, OCTAVES = range(8)
@@ -18,6 +19,7 @@ _BATCH_PIXELS = 2**16
 _THINNEST = 12  # side views of fewer rows show too little of any cell
 _MARGIN = 24  # of empty space that side views keep around what the XY view found
 _TRACE = 3  # of INSIDE, below which space is empty
+_LOW_SEVEN_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)  # of each field
 
 Channels = Mapping[str, np.ndarray]
 """ZYX bytes on the network's grid, by role."""
@@ -37,28 +39,27 @@ def predict(
 ) -> dict[str, np.ndarray]:
     """Return (Z, Y, X, FIELDS) maps for each kind of object, averaged over the views across `axes`.
 
-    A view that is asked for again is mirrored, which gives the network another look at it.
+    A view that is asked for again is mirrored, which gives the network another look at it. A model whose
+    record has a `plane_step` of 2 looks at every second plane of three views, and fills in the others.
     """
     shape = next(iter(channels.values())).shape
     maps = {kind: np.zeros((*shape, len(FIELDS)), np.uint8) for kind in kinds}
-    occupied = None
+    step = model.record.get("plane_step", 1) if len(set(axes)) == 3 else 1
+    shadows = None
     for number, axis in enumerate(axes):
-
-        def report(done: float, number: int = number) -> None:
-            advance((number + done) / len(axes))
-
         mirrored = (number,) if axis in axes[:number] else ()
         _add_view(
             model,
             {role: np.flip(image, mirrored) for role, image in channels.items()},
             axis,
+            step,
             _tables(axis, tuple(axes), mirrored),
-            None if occupied is None else np.flip(occupied, mirrored),
+            shadows and [np.flip(shadow, mirrored) for shadow in shadows],
             {kind: np.flip(volume, mirrored) for kind, volume in maps.items()},
-            report,
+            portion(advance, number, len(axes)),
         )
         if number == 0 and len(axes) > 1:
-            occupied = np.logical_or.reduce([volume[..., INSIDE] >= _TRACE for volume in maps.values()])
+            shadows = _shadows(list(maps.values()))
     return maps
 
 
@@ -70,7 +71,7 @@ def predict_planes(
     shape = (len(planes), *next(iter(channels.values())).shape[1:], len(FIELDS))
     maps = {kind: np.zeros(shape, np.uint8) for kind in kinds}
     for kind, volume in maps.items():
-        _add(output, _first_output(kind), _tables(0, (0,), ()), volume.view(np.uint64)[..., 0])
+        _add(output, _first_output(kind), _tables(0, (0,), ()), volume.view(np.uint64)[..., 0], 0, 1)
     return maps
 
 
@@ -82,27 +83,31 @@ def _add_view(
     model: Model,
     channels: Channels,
     axis: int,
+    step: int,
     tables: np.ndarray,
-    occupied: np.ndarray | None,
+    shadows: Sequence[np.ndarray] | None,
     maps: dict[str, np.ndarray],
     advance: Advance,
 ) -> None:
     facing = {role: np.ascontiguousarray(np.moveaxis(image, axis, 0)) for role, image in channels.items()}
     depth, rows, columns = next(iter(facing.values())).shape
-    batch = max(_BATCH_PIXELS // (rows * columns), 1)
+    batch = step * max(_BATCH_PIXELS // (rows * columns), 1)
+    starts, done = range(0, depth, batch), count(1)
 
     def run(start: int) -> None:
-        planes = slice(start, min(start + batch, depth))
-        window = (slice(None),) * 2 if occupied is None else _window(np.moveaxis(occupied, axis, 0)[planes])
+        reached = slice(max(start + 1 - step, 0), start + batch)
+        window = _window(shadows, axis, reached) if shadows else (slice(None),) * 2
         if window:
             cropped = {role: image[:, *window] for role, image in facing.items()}
-            output = model.run(gather(cropped, np.arange(planes.start, planes.stop), axis))
+            output = model.run(gather(cropped, np.arange(start, min(start + batch, depth), step), axis))
             for kind, volume in maps.items():
-                voxels = np.moveaxis(volume.view(np.uint64)[..., 0], axis, 0)[planes, *window]
-                _add(output, _first_output(kind), tables, voxels)
-        advance(planes.stop / depth)
+                voxels = np.moveaxis(volume.view(np.uint64)[..., 0], axis, 0)[:, *window]
+                _add(output, _first_output(kind), tables, voxels, start, step)
+        advance(next(done) / len(starts))
 
-    in_threads(run, range(0, depth, batch))
+    # Neighbouring batches both add to the skipped plane between them, so they must not run at once.
+    for turn in range(step):
+        in_threads(run, starts[turn::step])
 
 
 def turn_maps(maps: np.ndarray, axis: int) -> np.ndarray:
@@ -132,10 +137,24 @@ def decode(levels: np.ndarray, name: str) -> np.ndarray:
     return 1 / (1 + np.exp(-values)) if number < 3 else values
 
 
-def _window(occupied: np.ndarray) -> tuple[slice, ...]:
+def _shadows(maps: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Return where there is a trace of any object, projected along z, y and x."""
+    depth, rows, columns, _ = maps[0].shape
+    shapes = (1, rows, columns), (depth, 1, columns), (depth, rows, 1)
+    along_z, along_y, along_x = shadows = [np.zeros(shape, bool) for shape in shapes]
+    for z in range(depth):
+        occupied = np.logical_or.reduce([volume[z, ..., INSIDE] >= _TRACE for volume in maps])
+        along_z |= occupied
+        along_y[z, 0], along_x[z, :, 0] = occupied.any(axis=0), occupied.any(axis=1)
+    return shadows
+
+
+def _window(shadows: Sequence[np.ndarray], axis: int, planes: slice) -> tuple[slice, ...]:
     """Return the rows and columns of some planes that are worth a look; none if they are empty."""
-    any_plane = np.logical_or.reduce(occupied)
-    used = np.flatnonzero(any_plane.any(axis=1)), np.flatnonzero(any_plane.any(axis=0))
+    used = [
+        np.flatnonzero(np.moveaxis(shadows[along], axis, 0)[planes].any(axis=0))
+        for along in sorted({0, 1, 2} - {axis}, reverse=True)
+    ]
     # The network's answer shifts a little with a pixel's place within its stride, so that place is kept.
     return tuple(
         slice(max(at[0] - _MARGIN, 0) // layout.STRIDE * layout.STRIDE, at[-1] + 1 + _MARGIN)
@@ -170,12 +189,22 @@ def _interleave(planes: np.ndarray, first: int, inputs: np.ndarray) -> None:
                     target[x] = source[x]
 
 
-@numba.njit("void(u1[:, :, :, ::1], i8, u8[:, ::1], u8[:, :, :])", cache=True, nogil=True)
-def _add(output: np.ndarray, first: int, tables: np.ndarray, voxels: np.ndarray) -> None:
-    for n in range(voxels.shape[0]):
+@numba.njit("void(u1[:, :, :, ::1], i8, u8[:, ::1], u8[:, :, :], i8, i8)", cache=True, nogil=True)
+def _add(
+    output: np.ndarray, first: int, tables: np.ndarray, voxels: np.ndarray, start: int, step: int
+) -> None:
+    """Add the output to every `step`-th plane from `start`, and half of it to the skipped planes beside."""
+    for n in range(len(output)):
+        z = start + n * step
         for y in range(voxels.shape[1]):
             for x in range(voxels.shape[2]):
-                at, total = np.uint64(first + 2 * (y & 1) + (x & 1)), voxels[n, y, x]
+                at, total = np.uint64(first + 2 * (y & 1) + (x & 1)), np.uint64(0)
                 for k in range(6):
                     total += tables[k, output[n, y >> 1, x >> 1, at + np.uint64(4 * k)]]
-                voxels[n, y, x] = total
+                voxels[z, y, x] += total
+                if step > 1:
+                    half = total >> np.uint64(1) & _LOW_SEVEN_BITS
+                    if z:
+                        voxels[z - 1, y, x] += half
+                    if z + 1 < len(voxels):
+                        voxels[z + 1, y, x] += total - half if z + 2 < len(voxels) else total
