@@ -23,7 +23,7 @@ from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import Advance, say, step
 from cellweave.result import Result
 from cellweave.stack import complete_size
-from cellweave.surfaces.colours import colour_objects
+from cellweave.surfaces.colours import colour_objects, type_colours
 from cellweave.surfaces.meshes import Mesh, mesh_mask, mesh_objects
 from cellweave.surfaces.outlines import outline_objects
 from cellweave.surfaces.simplify import simplify
@@ -148,9 +148,12 @@ def _load(source: Result | ImageLike, voxel_size: VoxelSizeLike, memory: Memory)
 
 
 def _colours(result: Result) -> tuple[dict[int, int], np.ndarray]:
-    """Each label's colour at one time point, and the palette. A nucleus gets its cell's colour."""
+    """Each label's colour at one time point, by its type or else unlike its neighbours', and the palette."""
     labels = result.table["label"].to_numpy(int)
-    colours, palette = colour_objects(labels, result.contacts[["label_a", "label_b"]].to_numpy(int))
+    if types := result.run.get("calls", {}).get("types"):
+        colours, palette = result.table["cell_type"].to_numpy(), type_colours(len(types["centres"]))
+    else:
+        colours, palette = colour_objects(labels, result.contacts[["label_a", "label_b"]].to_numpy(int))
     return dict(zip(labels.tolist(), colours.tolist(), strict=True)), palette
 
 

@@ -20,6 +20,7 @@ from cellweave.io.store.results import (
     result_labels,
     result_tables,
 )
+from cellweave.measurement.calls import Positive, without_calls
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Memory, labels_need
 from cellweave.parallel.pool import Scheduler
@@ -46,6 +47,9 @@ def measure(
     axes: str | None = None,
     scene: Scene = None,
     channel_names: Sequence[str] | None = None,
+    positive: Positive = None,
+    cell_types: int | str | None = None,
+    type_markers: Channels = None,
     out: Folder | None = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -67,6 +71,11 @@ def measure(
         What the image's channels show, for the report, the review app and training.
     voxel_size : (z, y, x), optional
         In micrometres. By default the image's, or else the labels'.
+    positive : channels, or a mapping of channels to thresholds, optional
+        Call each object positive if its mean intensity is above a threshold, as in "Ki67,GFP=250". Without a
+        value the threshold is found. "nucleus_mean_Ki67" calls by the nucleus alone.
+    cell_types : int or "auto", optional
+        Cluster the objects into this many types, by their mean intensities in `type_markers` or all channels.
     out : path, optional
         Save a result folder here.
     memory, scheduler : optional
@@ -101,7 +110,9 @@ def measure(
         say(opened.describe())
         check_grid(opened, objects)
     _ = objects.spacing  # asks for a missing voxel size
-    measures = MeasureOptions.parse(stack)
+    measures = MeasureOptions.parse(
+        stack, positive=positive, cell_types=cell_types, type_markers=type_markers
+    )
     check_output(out, overwrite=overwrite, inputs=[*inputs, stack])
     paths = {name: one.source.path and one.source.path.resolve() for name, one in volumes.items()}
     with Budget(list(filter(None, [*volumes.values(), stack])), out, memory, scheduler=scheduler) as budget:
@@ -133,5 +144,5 @@ def _known(table: pd.DataFrame | None, time: int) -> dict[str, pd.Series]:
     if table is None:
         return {}
     rows = (table[table["t"] == time] if "t" in table else table).set_index("label")
-    flags = [name for name in rows.select_dtypes(bool) if not name.endswith("_border")]
+    flags = [name for name in without_calls(rows).select_dtypes(bool) if not name.endswith("_border")]
     return {name: rows[name] for name in ("confidence", *flags, "review") if name in rows}

@@ -15,6 +15,7 @@ from cellweave.io.masks import kept_files
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.results import Folder, check_output
 from cellweave.io.store.score_models import ScoreModelLike
+from cellweave.measurement.calls import Positive
 from cellweave.models.builtin.layout import kinds_shown
 from cellweave.models.builtin.model import BUILTIN
 from cellweave.options import Numbers
@@ -67,6 +68,9 @@ def segment(
     every: Numbers = None,
     choose_by: str | None = None,
     score_model: ScoreModelLike | None = None,
+    positive: Positive = None,
+    cell_types: int | str | None = None,
+    type_markers: Channels = None,
     workers: int | None = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -119,6 +123,8 @@ def segment(
         For "paper", as in `compose`.
     every : (xy, xz, yz), optional
         For "paper": segment only every n-th plane of each view. 0 leaves a side view out.
+    positive, cell_types, type_markers : optional
+        As in `measure`.
     workers : int, optional
         Threads to use; all cores by default. The labels do not depend on it.
     memory : str or int, optional
@@ -141,7 +147,9 @@ def segment(
     seeds = None if nuclei is None else open_nuclei(nuclei, stack)
     given = given_widths(stack, kinds_shown(roles), diameter, nucleus_diameter)
     flags, part = parse_flags(drop), Crop.parse(stack, crop, downsample)
-    measures = MeasureOptions.parse(stack)
+    measures = MeasureOptions.parse(
+        stack, positive=positive, cell_types=cell_types, type_markers=type_markers
+    )
     check_output(out, overwrite=overwrite, inputs=[stack, seeds])
     if keep_masks and part.settings:
         raise InputError("--keep-masks needs the whole image. Leave it out, or --crop and --downsample.")

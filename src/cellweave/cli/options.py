@@ -15,6 +15,14 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.")]
 Nucleus = Annotated[str | None, typer.Option(metavar="CH,..", help="Channels that show nuclei.")]
 Membrane = Annotated[str | None, typer.Option(metavar="CH,..", help="Channels that show cell membranes.")]
 Cytoplasm = Annotated[str | None, typer.Option(metavar="CH,..", help="Channels that fill the cells.")]
+Positive = Annotated[
+    str | None,
+    typer.Option(metavar="CH[=VALUE],..", help="Call objects positive. The threshold is found unless given."),
+]
+CellTypes = Annotated[
+    str | None, typer.Option(metavar="N|auto", help="Cluster the objects by their markers.")
+]
+TypeMarkers = Annotated[str | None, typer.Option(metavar="CH,..", help="Markers for that. All by default.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Cores to use. All by default.")]
 Model = Annotated[str, typer.Option(metavar="NAME", help="'builtin', or the path of a saved model.")]
 Memory = Annotated[

@@ -20,6 +20,7 @@ from cellweave.io.store.provenance import describe_input, open_input, with_relat
 from cellweave.io.store.results import FORMAT, Folder, Writers, result_volumes, write_result
 from cellweave.labels.dtypes import label_dtype
 from cellweave.lazy import Lazy, Volume, in_turn
+from cellweave.measurement.calls import find_rule, with_calls
 from cellweave.measurement.table import measure_labels
 from cellweave.parallel.budget import Budget
 from cellweave.pipeline.channels import recorded_roles
@@ -108,6 +109,8 @@ def build_result(
         "removed": removed,
         "seconds": {name: round(taken, 3) for name, taken in seconds.items()},
     }
+    if rule := find_rule(table, options.settings, next(iter(labels))):
+        table, run["calls"] = with_calls(table, rule), rule
     result = Result(labels, table, contacts, _plain(run), None, Attachments(stack, files or {}, sections))
     return result if out is None else save_result(result, out, overwrite, budget)
 

@@ -25,6 +25,7 @@ from cellweave.io.store.provenance import open_input
 from cellweave.io.store.records import read_record
 from cellweave.io.store.tables import read_table, write_table
 from cellweave.lazy import Lazy, MapTasks, Volume, in_turn
+from cellweave.measurement.calls import with_calls
 from cellweave.measurement.table import measure_labels
 from cellweave.progress import say
 from cellweave.result import Result
@@ -138,7 +139,9 @@ def result_tables(folder: Path, *, original: bool = False) -> tuple[pd.DataFrame
     """Return a result's objects and their contacts, as corrected in review unless `original`."""
     stage = Stage() if original else _last_stage(folder)
     table, contacts = (_original_table(stage_folder(folder, stage), name) for name in _TABLES)
-    return corrected_tables(table, contacts, stage.edits) if stage.edits else (table, contacts)
+    if stage.edits:
+        table, contacts = corrected_tables(table, contacts, stage.edits)
+    return with_calls(table, read_run(folder).get("calls")), contacts
 
 
 def read_history(folder: Path) -> History:
