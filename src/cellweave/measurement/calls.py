@@ -59,7 +59,7 @@ def _parse_positive(stack: Stack, given: Positive) -> dict[str, float | None]:
         n for n in whole_names if "," in n
     }:
         given = given.split(",")
-    names, thresholds = unique_names(stack.channels), {}
+    names, thresholds = unique_names(stack.channels), dict[str, float | None]()
     for item in map(str, [given] if isinstance(given, str) or not isinstance(given, Iterable) else given):
         channel, value = (
             item.rsplit("=", 1) if "=" in item and item.casefold() not in whole_names else (item, None)

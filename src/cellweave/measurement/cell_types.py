@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from cellweave.quality.published.clusters import MOST_CLUSTERS, k_means, silhouettes
+from cellweave.clustering import MOST_CLUSTERS, k_means, silhouettes
 
 _MOST_FITTED, _MOST_COMPARED = 20_000, 3000  # cells
 _SCALES = ("low", "high", "mean", "sd")
