@@ -65,7 +65,7 @@ def reading_stored(name: object) -> Iterator[None]:
     with reading(name):
         try:
             yield
-        except (InputError, PermissionError, MemoryError):
+        except InputError, PermissionError, MemoryError:
             raise
         except Exception as error:
             raise InputError(

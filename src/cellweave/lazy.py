@@ -29,12 +29,12 @@ class Lazy:
     """Takes a slice per dimension, each with a start and a stop inside the array."""
 
     @classmethod
-    def of(cls, stack: Stack, channel: int = 0) -> "Lazy":
+    def of(cls, stack: Stack, channel: int = 0) -> Lazy:
         """Return one channel of a stack at its time point."""
         return cls(stack.shape, stack.dtype, partial(stack.read, channel))
 
     @classmethod
-    def series(cls, volumes: Sequence[Any]) -> "Lazy":
+    def series(cls, volumes: Sequence[Any]) -> Lazy:
         """Return ZYX volumes of one type as TZYX."""
 
         def read(region: Region) -> np.ndarray:

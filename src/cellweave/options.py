@@ -15,7 +15,7 @@ def parse_numbers(given: Numbers, option: str, low: float, high: float, example:
     parts = re.split(r"[,;\s]+", given.strip()) if isinstance(given, str) else given
     try:
         numbers = [float(part) for part in (parts if isinstance(parts, Iterable) else [parts])]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = []
     if not numbers or not all(low <= number <= high for number in numbers):
         raise InputError(f"{option} is {given}. Give numbers from {low:g} to {high:g}, such as {example}.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from cellweave.words import counted
 if TYPE_CHECKING:
     import dask.array
 
-LabelArray: TypeAlias = "np.ndarray | dask.array.Array"
+type LabelArray = "np.ndarray | dask.array.Array"
 """Labels as users get them: a NumPy array or, if they are stored in OME-Zarr, a Dask array."""
 
 
@@ -68,14 +68,14 @@ class Result:
     attached: Attachments = field(default_factory=Attachments)
 
     @cached_property
-    def cells(self) -> "LabelArray | None":
+    def cells(self) -> LabelArray | None:
         return self._public("cells")
 
     @cached_property
-    def nuclei(self) -> "LabelArray | None":
+    def nuclei(self) -> LabelArray | None:
         return self._public("nuclei")
 
-    def _public(self, kind: str) -> "LabelArray | None":
+    def _public(self, kind: str) -> LabelArray | None:
         labels = self.volumes.get(kind)
         return labels.as_dask() if isinstance(labels, Lazy) else labels
 
@@ -103,7 +103,7 @@ class Result:
         """The number of time points."""
         return len(self.objects) if self.objects.ndim == 4 else 1
 
-    def at(self, time: int) -> "Result":
+    def at(self, time: int) -> Result:
         """Return one time point, with ZYX labels. A result without a time axis is its own time point 0."""
         if self.objects.ndim == 3:
             return self
@@ -119,7 +119,7 @@ class Result:
         span = f" in {self.n_times} time points" if self.n_times > 1 else ""
         return counted(len(self.table), self.kind) + span
 
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> "Result":
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Result:
         """Write the result folder that `out` would have written, and return the result in it.
 
         Examples

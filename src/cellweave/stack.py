@@ -109,7 +109,7 @@ class Stack:
                 )
         return z, y, x
 
-    def at(self, time: int) -> "Stack":
+    def at(self, time: int) -> Stack:
         """Return the same image at another time point."""
         return replace(self, time=time)
 

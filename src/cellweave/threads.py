@@ -6,15 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from cellweave.cgroups import core_limits
 from cellweave.errors import InputError
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 _ceiling: ContextVar[int | None] = ContextVar("most_threads", default=None)
@@ -52,7 +48,7 @@ def limit_threads(count: int | None) -> Iterator[None]:
         _limit.reset(token)
 
 
-def in_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+def in_threads[Item, Outcome](work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     """Return `work(item)` for each item, in order. Calls nested inside `work` use one thread."""
     if thread_count() == 1:
         return list(map(work, items))

@@ -114,7 +114,7 @@ def _parse_variant(variant: str | Mapping[str, Any]) -> dict[str, Any]:
         return {
             name: (_OPTIONS[name](value) if value or name not in _OPTIONS else None) for name, value in pairs
         }
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise InputError(
             f"--variant {variant!r} is not a list of NAME=VALUE, such as 'membrane=CD45 diameter=12'. "
             f"The names are: {', '.join(name.replace('_', '-') for name in _OPTIONS)}."

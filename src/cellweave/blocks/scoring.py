@@ -29,7 +29,7 @@ class BlockScorer:
     pool: Pool
 
     @classmethod
-    def plan(cls, stack: Stack, budget: Budget) -> "BlockScorer":
+    def plan(cls, stack: Stack, budget: Budget) -> BlockScorer:
         blocks = budget.blocks(stack.shape, WINDOW_MARGIN, partial(score_need, stack))
         return cls(stack, [blocks.region(block) for block in range(len(blocks))], budget.pool)
 

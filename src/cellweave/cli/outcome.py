@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from cellweave.result import Result
 
 
-def announce(result: "Result") -> None:
+def announce(result: Result) -> None:
     """Print how many objects there are, which file to open, and last of all the verdict."""
     dropped = {
         reason.partition(": flagged ")[2]: count

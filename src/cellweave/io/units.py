@@ -32,7 +32,7 @@ def parse_voxel_size(given: str | Sequence[float | None], known: VoxelSize) -> V
     try:
         parts = given.split(",") if isinstance(given, str) else list(given)
         sizes = [None if part is None else float(part) for part in parts]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         sizes = []
     if len(sizes) not in (2, 3) or not all(size is None or 0 < size < math.inf for size in sizes):
         raise InputError(

@@ -28,7 +28,7 @@ class Overview:
     noise: float
 
     @classmethod
-    def of(cls, volume: np.ndarray, faint: bool) -> "Overview":
+    def of(cls, volume: np.ndarray, faint: bool) -> Overview:
         depth, height, width = volume.shape
         factor = max(np.sqrt(height * width) / _MOST_PIXELS, 1)
         plane = (1, max(round(height / factor), 1), max(round(width / factor), 1))

@@ -22,7 +22,7 @@ class Mask:
     width: int
 
     @classmethod
-    def above(cls, volume: np.ndarray, threshold: float = 0) -> "Mask":
+    def above(cls, volume: np.ndarray, threshold: float = 0) -> Mask:
         """Return the voxels of a ZYX array that are strictly above `threshold`."""
         depth, height, width = volume.shape
         rows = volume.reshape(-1, width)
@@ -37,19 +37,19 @@ class Mask:
     def shape(self) -> tuple[int, int, int]:
         return self.words.shape[0], self.words.shape[1], self.width
 
-    def __and__(self, other: "Mask") -> "Mask":
+    def __and__(self, other: Mask) -> Mask:
         return Mask(self.words & other.words, self.width)
 
-    def __or__(self, other: "Mask") -> "Mask":
+    def __or__(self, other: Mask) -> Mask:
         return Mask(self.words | other.words, self.width)
 
-    def __sub__(self, other: "Mask") -> "Mask":
+    def __sub__(self, other: Mask) -> Mask:
         return Mask(self.words & ~other.words, self.width)
 
-    def __invert__(self) -> "Mask":
+    def __invert__(self) -> Mask:
         return Mask(~self.words, self.width)._trimmed()
 
-    def _trimmed(self) -> "Mask":
+    def _trimmed(self) -> Mask:
         self.words[..., -1] &= np.uint64(2**64 - 1 >> -self.width % 64)
         return self
 
@@ -77,7 +77,7 @@ class Mask:
         along = [_unpack(np.bitwise_or.reduce(self.words, axis), self.width) for axis in (0, 1)]
         return [*along, np.bitwise_or.reduce(self.words, 2) > 0]
 
-    def on_faces(self, ends: bool = False) -> "Mask":
+    def on_faces(self, ends: bool = False) -> Mask:
         """Return the voxels on the four side faces and, with `ends`, in the first and last slice."""
         faces = np.zeros_like(self.words)
         faces[..., 0] = ONE
@@ -87,7 +87,7 @@ class Mask:
             faces[[0, -1]] = ~np.uint64(0)
         return Mask(faces & self.words, self.width)
 
-    def dilated(self, cube: bool = True) -> "Mask":
+    def dilated(self, cube: bool = True) -> Mask:
         """Grow by a 3 × 3 × 3 cube, or else by the six face neighbours."""
         words = _widen(self.words)
         for axis in (0, 1):
@@ -97,7 +97,7 @@ class Mask:
             target[:-1] |= source[1:]
         return Mask(words, self.width)._trimmed()
 
-    def eroded(self) -> "Mask":
+    def eroded(self) -> Mask:
         """Shrink by a 3 × 3 × 3 cube. Positions beyond the volume erode nothing."""
         return ~(~self).dilated()
 

@@ -57,7 +57,7 @@ class Search:
     min_size: int = 500
 
     @classmethod
-    def parse(cls, thresholds: str | range, min_size: int) -> "Search":
+    def parse(cls, thresholds: str | range, min_size: int) -> Search:
         """Check the options; `thresholds` is a range, or "FIRST:LAST[:STEP]" with the last included."""
         candidates = thresholds if isinstance(thresholds, range) else range(0)
         if match := re.fullmatch(r"(\d+)(?::|\.\.|-)(\d+)(?::([1-9]\d*))?", str(thresholds).strip()):

@@ -24,7 +24,7 @@ class Unpadded:
     """The regions within the box that were filled with background."""
 
     @classmethod
-    def of(cls, volume: np.ndarray, box: tuple[slice, ...] | None = None) -> "Unpadded":
+    def of(cls, volume: np.ndarray, box: tuple[slice, ...] | None = None) -> Unpadded:
         """Give `box` to cut a second channel as the first was cut."""
         shape, padding = volume.shape, padding_value(volume)
         if padding is None:

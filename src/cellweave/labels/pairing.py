@@ -21,7 +21,7 @@ class Pairing:
     first_stray: int
 
     @classmethod
-    def of(cls, nucleus: np.ndarray, cell: np.ndarray, shared: np.ndarray) -> "Pairing":
+    def of(cls, nucleus: np.ndarray, cell: np.ndarray, shared: np.ndarray) -> Pairing:
         """Pair them, given `overlaps(nuclei, cells)`."""
         # Overlap with the background counts a third, since nuclei often bulge out of tight outlines.
         order = np.lexsort([np.where(cell > 0, shared, shared / 3), nucleus])

@@ -71,7 +71,7 @@ class StainedVolume:
         """Return labels of the image on the grid of `at`."""
         return nearest(labels, self.grid(pixel), self.placed(pixel))
 
-    def part(self, window: tuple[slice, ...]) -> "StainedVolume":
+    def part(self, window: tuple[slice, ...]) -> StainedVolume:
         """Return a part of the image; a slice's step leaves voxels out."""
         z, y, x = (size * (span.step or 1) for size, span in zip(self.spacing, window, strict=True))
         return StainedVolume({role: image[window] for role, image in self.channels.items()}, (z, y, x))

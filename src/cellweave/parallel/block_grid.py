@@ -26,7 +26,7 @@ class Blocks:
     @classmethod
     def cheapest(
         cls, shape: Sequence[int], halo: Sequence[int], need: Callable[[Sequence[int]], float], room: float
-    ) -> "Blocks | None":
+    ) -> Blocks | None:
         """Return the blocks with the least overlap whose `need` is within `room` bytes, or None.
 
         An axis is never cut into cores that are thinner than the halo.
@@ -43,7 +43,7 @@ class Blocks:
         return min(plans, key=lambda plan: (plan.work, len(plan)), default=None)
 
     @classmethod
-    def _of(cls, shape: Sequence[int], halo: Sequence[int], *sides: int) -> "Blocks":
+    def _of(cls, shape: Sequence[int], halo: Sequence[int], *sides: int) -> Blocks:
         return cls(tuple(shape), sides, tuple(halo))
 
     @property

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import islice
 from queue import Empty, SimpleQueue
 from tempfile import TemporaryDirectory
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from threadpoolctl import threadpool_limits
 
@@ -19,9 +19,6 @@ from cellweave.errors import InputError
 from cellweave.progress import Advance, say
 from cellweave.threads import limit_threads
 from cellweave.words import counted
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 Scheduler = Any
 """The address of a Dask scheduler, a `dask.distributed.Client`, or None."""
@@ -179,7 +176,7 @@ class Pool:
         return self._exits.enter_context(Client(cluster, set_as_default=False))
 
 
-def run_each(
+def run_each[Item, Outcome](
     work: Callable[[Item], Outcome], items: Sequence[Item], pool: Pool
 ) -> Iterator[tuple[Item, Outcome | Failure]]:
     """Yield each item with `work(item)` as it ends. One that raises, or kills its process, fails alone."""
@@ -187,7 +184,7 @@ def run_each(
         yield items[at], outcome
 
 
-def _attempt(work: Callable[[Item], Outcome], item: Item) -> Outcome | Failure:
+def _attempt[Item, Outcome](work: Callable[[Item], Outcome], item: Item) -> Outcome | Failure:
     try:
         return work(item)
     except InputError as error:
@@ -207,12 +204,14 @@ def dask_teardown(worker: Any) -> None:
         os._exit(0)
 
 
-def _call(work: Callable[[Item], Outcome], item: Item, threads: int | None) -> Outcome:
+def _call[Item, Outcome](work: Callable[[Item], Outcome], item: Item, threads: int | None) -> Outcome:
     with limit_threads(threads), threadpool_limits(1):
         return work(item)
 
 
-def _call_in_worker(work: Callable[[Item], Outcome], item: Item, threads: int | None) -> Outcome:
+def _call_in_worker[Item, Outcome](
+    work: Callable[[Item], Outcome], item: Item, threads: int | None
+) -> Outcome:
     token = _in_worker.set(True)
     try:
         return _call(work, item, threads)

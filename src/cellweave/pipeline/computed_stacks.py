@@ -35,6 +35,6 @@ def with_noise(stack: Stack, share: float) -> Stack:
     def read(number: int) -> np.ndarray:
         channel = stack.read(number).astype(np.float32)
         noise = np.random.default_rng([number, round(share * 1e6)]).standard_normal(channel.shape, np.float32)
-        return np.maximum(channel + share * np.abs(channel).max() * noise, min(channel.min(), 0))
+        return np.maximum(channel + share * np.abs(channel).max() * noise, channel.min(initial=0))
 
     return computed_stack(stack, read, dtype=np.float32)

@@ -31,7 +31,7 @@ class Crop:
     factors: tuple[int, ...]
 
     @classmethod
-    def parse(cls, stack: Stack, crop: CropLike, downsample: Numbers) -> "Crop":
+    def parse(cls, stack: Stack, crop: CropLike, downsample: Numbers) -> Crop:
         box = _parse_crop(crop, stack.shape)
         factors = parse_whole(downsample, "--downsample", 1, 64, "1,2,2") or [1, 1, 1]
         kept = (min(factor, span.stop - span.start) for factor, span in zip(factors, box, strict=True))

@@ -23,7 +23,7 @@ class MeasureOptions:
         positive: Any = None,
         cell_types: int | str | None = None,
         type_markers: Any = None,
-    ) -> "MeasureOptions":
+    ) -> MeasureOptions:
         return cls(**parse_calls(stack, positive, cell_types, type_markers))
 
     @property

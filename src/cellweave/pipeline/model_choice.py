@@ -38,7 +38,7 @@ class ModelChoice:
         device: str,
         options: ModelOptions,
         python: str | os.PathLike[str] | None,
-    ) -> "ModelChoice":
+    ) -> ModelChoice:
         options, device = _parse_options(options), device.lower()
         named = isinstance(model, str | os.PathLike)
         ours = isinstance(model, Model) or (named and _is_ours(str(model)))

@@ -52,7 +52,7 @@ class NormalisedImage:
         corner = tuple(span.start for span in self.region)
         return StainedVolume(channels, self.stack.spacing, corner, self.stack.shape, nuclei)
 
-    def part(self, region: Region) -> "NormalisedImage":
+    def part(self, region: Region) -> NormalisedImage:
         """Return a region, which is small enough to send to a worker. It needs `sample_contrast`."""
         return replace(self, region=region, samples={})
 

@@ -43,5 +43,5 @@ class Segmentation:
         """The labels that the table describes: the cells or, without them, the nuclei."""
         return next(iter(self.volumes.values()))
 
-    def with_details(self, details: Mapping[str, Any]) -> "Segmentation":
+    def with_details(self, details: Mapping[str, Any]) -> Segmentation:
         return replace(self, details={**self.details, **details})

@@ -23,7 +23,7 @@ class Axis:
     stop: float
 
     @classmethod
-    def around(cls, values: ArrayLike, start: float, stop: float, whole: bool = False) -> "Axis":
+    def around(cls, values: ArrayLike, start: float, stop: float, whole: bool = False) -> Axis:
         finite = np.asarray(values, float)[np.isfinite(values)]
         low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
         span = high - low or abs(high) or 1

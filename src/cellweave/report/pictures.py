@@ -34,7 +34,7 @@ class Cut:
     size: tuple[int, int]
 
     @classmethod
-    def through(cls, axis: int, at: int, box: Sequence[slice], pixels_per_voxel: np.ndarray) -> "Cut":
+    def through(cls, axis: int, at: int, box: Sequence[slice], pixels_per_voxel: np.ndarray) -> Cut:
         """Cut `box` at position `at` along `axis`."""
         z, y, x = (max(1, round((s.stop - s.start) * k)) for s, k in zip(box, pixels_per_voxel, strict=True))
         return cls(axis, at, tuple(box), [(x, y), (x, z), (z, y)][axis])

@@ -33,7 +33,7 @@ class Entry:
     source: str = ""
     """The file that it was read from, or the spell of typing in which a note was written."""
 
-    def withdrawal(self, source: str = "") -> "Entry":
+    def withdrawal(self, source: str = "") -> Entry:
         return replace(self, value="", inside=None, source=source)
 
 

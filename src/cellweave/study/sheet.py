@@ -29,7 +29,7 @@ class Seen:
     masks: dict[str, str]
 
     @classmethod
-    def parse(cls, text: str) -> "Seen":
+    def parse(cls, text: str) -> Seen:
         if not (match := re.fullmatch(r"name:(\w+) image:(\w+)((?: \w+:\w+)*)", text)):
             raise InputError(
                 f"{text!r} is not what cellweave wrote under 'seen'. Restore it, or empty the cell."
@@ -40,7 +40,7 @@ class Seen:
         masks = (f"{recipe}:{self.masks[recipe]}" for recipe in recipes)
         return " ".join([f"name:{self.name}", f"image:{self.image}", *masks])
 
-    def find(self, state: Mapping[str, "Seen"], name: str, *recipes: str | None) -> str | None:
+    def find(self, state: Mapping[str, Seen], name: str, *recipes: str | None) -> str | None:
         """Return the stack that has this image and these recipes' masks: `name`, unless it was renamed."""
 
         def fits(now: Seen) -> bool:

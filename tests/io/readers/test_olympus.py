@@ -1,6 +1,5 @@
 import io
 import struct
-import sys
 
 import numpy as np
 import pytest
@@ -120,9 +119,5 @@ def write_oir(path, movie, times):
 def test_oir_with_a_continuation_file(movie, whole, tmp_path):
     write_oir(tmp_path / "cell.oir", movie, [0, 1])
     write_oir(tmp_path / "cell_00001", movie, [2])
-    if sys.version_info < (3, 12):
-        with pytest.raises(InputError, match=r"needs Python 3\.12"):
-            open_image(tmp_path / "cell.oir")
-    else:
-        check(open_image(tmp_path / "cell.oir"), whole, movie)
-        assert len(open_image(tmp_path / "cell.oir").source.files) == 2
+    check(open_image(tmp_path / "cell.oir"), whole, movie)
+    assert len(open_image(tmp_path / "cell.oir").source.files) == 2

@@ -6,14 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from cellweave.io.naming import vocabulary
 from cellweave.io.naming.file_sets import CUT, FileSet, Placed, arrange, in_order, readable, split_common
 from cellweave.io.naming.patterns import explain_names
 from cellweave.io.naming.vocabulary import NOT_DEPTH, POSITION, SEQUENCE, STAIN, TAGS, WELL
 
-_Item = TypeVar("_Item")
 _VENDORS = [re.compile(pattern) for pattern in vocabulary.VENDORS.values()]
 _DIGITS = re.compile(r"\d+")
 
@@ -71,7 +69,7 @@ def _arrange_alike(folder: Path, alike: Sequence[Placed], is_z_untagged: bool) -
         yield image
 
 
-def _grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+def _grouped[Item](items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -1,7 +1,6 @@
 """Olympus (Evident) FluoView files: OIR, and the older OIF with its one-file form OIB."""
 
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -23,11 +22,6 @@ _OIF_PLANE = re.compile(r"s_((?:[A-Z]\d+)+)\.tif", re.IGNORECASE)  # reference i
 
 def open_oir(path: Path, scene: Scene) -> Source:
     """Read the index of an OIR file and of its continuation files. Each step of a lambda scan is a scene."""
-    if sys.version_info < (3, 12):
-        raise InputError(
-            f"{path} is an Olympus OIR file, whose reader needs Python 3.12 or later. Install cellweave with "
-            "such a Python, or convert the file to OME-TIFF with Bio-Formats (`bfconvert`)."
-        )
     import oirfile
 
     # oirfile reads only whole images, with zeros for what is missing. So planes are read from its index,
@@ -55,9 +49,9 @@ def open_oir(path: Path, scene: Scene) -> Source:
             f"It has {len(grid.ticks['Z'])} of {planned} slices: the acquisition was stopped, or the file "
             f"{path.stem}_{len(files):05} is elsewhere.",
         )
-    z, y, x = (to_um(scales.get(axis), "µm") for axis in "ZYX")
+    depth, height, width = (to_um(scales.get(axis), "µm") for axis in "ZYX")
     layout = Layout("YX", shape, dtype, partial(_read_oir, shape, dtype))
-    source = grid_source("Olympus OIR", path, frames, grid, layout, (z, y, x), "TZC", files)
+    source = grid_source("Olympus OIR", path, frames, grid, layout, (depth, height, width), "TZC", files)
     return replace(source, scenes=scenes, scene=number, notes=notes)
 
 

@@ -133,7 +133,7 @@ def _looks_like_image(path: Path) -> bool:
         if is_image(path):
             return True
         return path.is_file() and path.suffix.lower() != ".xml" and bool(list_contents(path))
-    except (InputError, OSError):
+    except InputError, OSError:
         return False
 
 

@@ -39,7 +39,7 @@ class Look:
     certainty: float  # about the share of the candidates that are right, and less if they are few
 
     @classmethod
-    def of(cls, tried: float, confidence: np.ndarray, area: np.ndarray, width: np.ndarray) -> "Look":
+    def of(cls, tried: float, confidence: np.ndarray, area: np.ndarray, width: np.ndarray) -> Look:
         counts = np.minimum(area / _CRUMB, 1)
         right = counts * confidence**1.5 * np.exp(-((np.log2(width / tried) / _REACH) ** 4))
         seen = tried

@@ -49,7 +49,7 @@ class Method(Costs, Protocol):
 
     def for_blocks(
         self, image: NormalisedImage, widths: WidthsUm, sample: Region, budget: Budget
-    ) -> tuple["Method", Mapping[str, Any]]:
+    ) -> tuple[Method, Mapping[str, Any]]:
         """Decide what all blocks must share. Return the method for them, and the details to record."""
         return self, {}
 
@@ -66,6 +66,6 @@ class MaskSource(Costs, Protocol):
     ) -> ViewMasks:
         """Return the masks of an image, or of a part of one."""
 
-    def for_blocks(self, image: NormalisedImage, budget: Budget) -> "MaskSource":
+    def for_blocks(self, image: NormalisedImage, budget: Budget) -> MaskSource:
         """Return a source that treats all blocks of an image alike."""
         return self

@@ -55,7 +55,7 @@ class Layout:
     typical: float  # voxels in a typical object
 
     @classmethod
-    def of(cls, labels: np.ndarray, spacing: tuple[float, float, float]) -> "Layout":
+    def of(cls, labels: np.ndarray, spacing: tuple[float, float, float]) -> Layout:
         voxels = sizes(labels)
         ranked = np.sort(voxels[1:])
         weight = np.sqrt(ranked).cumsum()  # so that neither fragments nor one huge object set the scale

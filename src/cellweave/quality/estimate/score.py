@@ -40,7 +40,7 @@ class Quality:
     lost: dict[str, float]
 
     @classmethod
-    def of(cls, tallies: Iterable[Tally | None]) -> "Quality":
+    def of(cls, tallies: Iterable[Tally | None]) -> Quality:
         """Return the quality of all the parts of an image together."""
         if not (parts := list(filter(None, tallies))):
             return cls(0.0, dict.fromkeys(FAULTS, 0.0) | {"missed": 1.0})

@@ -41,7 +41,7 @@ class ScoreModel:
     explained_variance_ratio: np.ndarray
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "ScoreModel":
+    def from_record(cls, record: Mapping[str, Any]) -> ScoreModel:
         """Read one entry of a file's "models". Raises KeyError or ValueError if it is not one."""
         shapes = (len(NAMES), len(NAMES), (2, len(NAMES)), 2)
         fields = zip(cls.__annotations__, shapes, strict=True)

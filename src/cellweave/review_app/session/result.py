@@ -39,7 +39,7 @@ class Start:
     tables: tuple[pd.DataFrame, pd.DataFrame]
 
     @classmethod
-    def read(cls, folder: Path) -> "Start":
+    def read(cls, folder: Path) -> Start:
         labels, tables = result_labels(folder, original=True), result_tables(folder, original=True)
         return cls(folder, read_run(folder), labels, tables)
 
