@@ -77,7 +77,7 @@ class Pool:
         limits = [worker["memory_limit"] / worker["nthreads"] for worker in workers if worker["memory_limit"]]
         return int(_WORKER_SHARE * min(limits)) if limits else None
 
-    def each(
+    def each[Item, Outcome](
         self, work: Callable[[Item], Outcome], items: Sequence[Item]
     ) -> Iterator[tuple[int, Outcome | Failure]]:
         """Yield each item's position with `work(item)` as it ends, or a Failure if it kills its workers."""
@@ -116,7 +116,7 @@ class Pool:
             for future in running:
                 future.release()
 
-    def map(
+    def map[Item, Outcome](
         self, work: Callable[[Item], Outcome], items: Sequence[Item], advance: Advance = lambda done: None
     ) -> list[Outcome]:
         """Return `work(item)` for each item, in order. If one fails, all do."""

@@ -19,7 +19,7 @@ from cellweave.io.samples.skipped_and_failed import cure_alone
 from cellweave.io.store.checksums import joint_fingerprint
 from cellweave.io.store.scratch import stamp
 from cellweave.models.builtin.model import Model
-from cellweave.parallel.pool import Failure, Outcome, Pool, run_each
+from cellweave.parallel.pool import Failure, Pool, run_each
 from cellweave.progress import say, step
 
 
@@ -38,7 +38,7 @@ def still_to_do(samples: Sequence[Sample], stamps: Mapping[str, str | None], job
     return waiting
 
 
-def run_samples(
+def run_samples[Outcome](
     title: str,
     work: Callable[[Sample], Outcome],
     waiting: Sequence[Sample],
@@ -84,7 +84,7 @@ def spelled(value: Any) -> object:
     return stamp(value.data) if isinstance(value, Model) else str(value)
 
 
-def _stamped(work: Callable[[Sample], Outcome], job: object, sample: Sample) -> tuple[str, Outcome]:
+def _stamped[Outcome](work: Callable[[Sample], Outcome], job: object, sample: Sample) -> tuple[str, Outcome]:
     return _stamp(sample, job), work(sample)  # in this order, so that a file that changes meanwhile is redone
 
 
