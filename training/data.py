@@ -28,16 +28,16 @@ class DataSet(NamedTuple):
 
 
 REAL = {
-    "stacks/embryo-nuclei": DataSet(6.5, (N,), 1.75 / 0.8),
-    "stacks/organoid-nuclei": DataSet(5, (N,), 9),
-    "stacks/worm-membrane": DataSet(2, (M,), 0.43 / 0.18, gaps=2),
-    "planes/codex": DataSet(3.5, ROLES),
-    "planes/dsb2018": DataSet(5, (N,)),
-    "planes/organ-nuclei": DataSet(7.5, (N,)),
-    "planes/tumour-nuclei": DataSet(6.5, (N,)),
+    "stacks/embryo-nuclei": DataSet(5.5, (N,), 1.75 / 0.8),
+    "stacks/organoid-nuclei": DataSet(4, (N,), 9),
+    "stacks/worm-membrane": DataSet(1.5, (M,), 0.43 / 0.18, gaps=2),
+    "planes/codex": DataSet(2, ROLES),
+    "planes/dsb2018": DataSet(4.5, (N,)),
+    "planes/organ-nuclei": DataSet(6, (N,)),
+    "planes/tumour-nuclei": DataSet(5.5, (N,)),
     "planes/fly-epithelium": DataSet(1, (M,)),
 }
-SIMULATED = [Source(simulated_stack, 43, 170, 300), Source(simulated_plane, 23, 7, 600, flat=True)]
+SIMULATED = [Source(simulated_stack, 45, 150, 24), Source(simulated_plane, 25, 10, 60, flat=True)]
 
 
 def labelled(folder):
@@ -83,7 +83,7 @@ def real_sources(folder, left_out=()):
         Source(
             partial(variant, list(lessons(folder, name))),
             data.share,
-            *((120, 30) if data.z_step else (9, 120, True)),
+            *((80, 6) if data.z_step else (5, 24, True)),
         )
         for name, data in REAL.items()
         if Path(name).name not in left_out

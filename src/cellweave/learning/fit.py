@@ -8,26 +8,36 @@ from cellweave.learning.batches import Batch
 from cellweave.learning.network import Network
 from cellweave.models.builtin.layout import INPUT_SCALE, KINDS, MAPS
 
-# bfloat16 is three times as fast where the processor has it, and far slower where it doesn't.
-_PRECISION = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-
 
 class Trainer:
-    """A network in training, with the state of its optimisers."""
+    """A network in training, with the state of its optimisers. Frozen parameters stay as they are."""
 
     def __init__(self, network: Network) -> None:
         self.network = network.to(memory_format=torch.channels_last)
-        hidden = [p for n, p in network.named_parameters() if p.ndim == 4 and not n.startswith("head")]
-        others = [p for p in network.parameters() if all(p is not h for h in hidden)]
-        self.optimisers = [Muon(hidden, 0), torch.optim.AdamW(others, 0, weight_decay=0, fused=True)]
+        free = {name: p for name, p in network.named_parameters() if p.requires_grad}
+        hidden = [p for name, p in free.items() if p.ndim == 4 and not name.startswith("head")]
+        others = [p for p in free.values() if all(p is not h for h in hidden)]
+        on_gpu = network.head.weight.is_cuda
+        # bfloat16 is three times as fast where the processor has it, and far slower where it doesn't.
+        self.precision = torch.bfloat16 if on_gpu or torch.cpu._is_avx512_bf16_supported() else torch.float32
+        self.optimisers = [
+            Muon(hidden, self.precision),
+            torch.optim.AdamW(others, 0, weight_decay=0, fused=True, capturable=on_gpu),
+        ]
 
     def step(self, batch: Batch, rate: float) -> float:
         """Learn from one batch, and return its loss."""
-        network = self.network
         inputs, targets, weights = map(torch.from_numpy, batch)
-        with torch.autocast("cpu", torch.bfloat16, enabled=_PRECISION is torch.bfloat16):
+        return self.learn(inputs, targets, weights, rate).item()
+
+    def learn(
+        self, inputs: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor, rate: float | torch.Tensor
+    ) -> torch.Tensor:
+        """Do the same with tensors, without waiting for their device."""
+        network, is_short = self.network, self.precision is torch.bfloat16
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=is_short, cache_enabled=False):
             features = network.features(
-                inputs.contiguous(memory_format=torch.channels_last).to(_PRECISION) * INPUT_SCALE
+                inputs.to(self.precision, memory_format=torch.channels_last) * INPUT_SCALE
             )
             # As a product, the head gives each map in one piece, which spares the loss a slow shuffle.
             outputs = network.head.weight.flatten(1) @ features.permute(0, 2, 3, 1).flatten(0, 2).T
@@ -39,7 +49,7 @@ class Trainer:
         for optimiser, share in zip(self.optimisers, (1, 0.4), strict=True):
             optimiser.param_groups[0]["lr"] = rate * share
             optimiser.step()
-        return loss.item()
+        return loss.detach()
 
 
 def rate_share(step: int, steps: int, decay: float = 0.7) -> float:
@@ -54,8 +64,9 @@ class Muon(torch.optim.Optimizer):
     has no normalising layers, so filters that grew with every step would blow up its activations.
     """
 
-    def __init__(self, weights: list[torch.nn.Parameter], rate: float) -> None:
-        super().__init__(weights, {"lr": rate})
+    def __init__(self, weights: list[torch.nn.Parameter], precision: torch.dtype) -> None:
+        super().__init__(weights, {"lr": 0})
+        self.precision = precision
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -67,7 +78,7 @@ class Muon(torch.optim.Optimizer):
             state = self.state[weight]
             momentum = state.setdefault("momentum", torch.zeros_like(slope)).lerp_(slope, 0.05)
             spread = state.setdefault("spread", stretch**2).lerp_(stretch**2, 0.01)
-            turn = slope.lerp(momentum, 0.95).bfloat16()
+            turn = slope.lerp(momentum, 0.95).to(self.precision)
             turn /= turn.norm() + 1e-12
             for _ in range(4):
                 gram = turn @ turn.T
@@ -81,7 +92,7 @@ class Muon(torch.optim.Optimizer):
 
 def _by_block(maps: torch.Tensor) -> torch.Tensor:
     """Flatten a batch in the order of the network's output: by place in the 2 x 2 block first."""
-    return functional.pixel_unshuffle(maps[..., None, :, :], 2).movedim(0, -3).flatten(-4)
+    return functional.pixel_unshuffle(maps[..., None, :, :], 2).movedim(0, -3).flatten(-4).float()
 
 
 def _loss(outputs: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

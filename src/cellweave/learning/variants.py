@@ -10,7 +10,7 @@ from cellweave.learning.lessons import Lesson
 from cellweave.models.builtin.maps import view_axes
 from cellweave.models.contrast import to_bytes
 from cellweave.resample import nearest, resample, resample_labels
-from cellweave.simulate.fields import sometimes, texture
+from cellweave.simulate.fields import smooth_noise, sometimes, texture
 from cellweave.simulate.processing import mask_around
 
 _STACK, _PLANE = np.array([88, 128, 128]), np.array([1, 240, 240])
@@ -19,7 +19,8 @@ _STACK, _PLANE = np.array([88, 128, 128]), np.array([1, 240, 240])
 def make_variant(lesson: Lesson, width: float, rng: Generator) -> Example:
     """Return a part of the lesson that holds an object, at a scale where objects are `width` voxels wide."""
     whole, flat = np.array(lesson.labels.shape), len(lesson.labels) == 1
-    zoom = np.array(lesson.stained.spacing) * width / lesson.width * np.exp(rng.normal(0, 0.08, 3))
+    stretch = np.exp(rng.normal(0, [0.08, *[rng.choice([0.08, 0.08, 0.22])] * 2]))
+    zoom = np.array(lesson.stained.spacing) * width / lesson.width * stretch
     extent = np.minimum(np.ceil((_PLANE if flat else _STACK) / zoom).astype(int), whole)
     focus = np.unravel_index(rng.choice(lesson.places), lesson.labels.shape)
     start = (focus - (extent * rng.uniform(0.25, 0.75, 3)).astype(int)).clip(0, whole - extent)
@@ -35,10 +36,10 @@ def make_variant(lesson: Lesson, width: float, rng: Generator) -> Example:
     plain = np.abs(lesson.labels[window]).astype(np.uint32, order="C")
     labels = resample_labels(plain, (plain > 0) * np.uint8(255), shape)
     known = nearest(lesson.labels[window], shape) >= 0
-    if rng.random() < 0.5 and min(shape[1:]) > 100:
-        angle = rng.uniform(-np.pi, np.pi) / 4
-        channels = {role: _turn(image, angle, 1) for role, image in channels.items()}
-        labels, known = _turn(labels, angle, 0), _turn(known, angle, 0)
+    if rng.random() < 0.6 and min(shape[1:]) > 100:
+        places = _turned_and_bent(shape[1:], width, rng)
+        channels = {role: _sample(image, places, 1) for role, image in channels.items()}
+        labels, known = _sample(labels, places, 0), _sample(known, places, 0)
     if rng.random() < 0.2:  # or the network would take a mask for a sign of one data set's way of outlining
         kept = mask_around(labels, labels.shape, width * rng.uniform(1, 2), rng)
         channels = {role: image * kept for role, image in channels.items()}
@@ -63,12 +64,17 @@ def _degrade(light: np.ndarray, widths: np.ndarray, rng: Generator) -> np.ndarra
     return light
 
 
-def _turn(volume: np.ndarray, angle: float, order: int) -> np.ndarray:
-    """Return the largest upright square that stays within each plane when that is turned."""
+def _turned_and_bent(shape: list[int], width: float, rng: Generator) -> np.ndarray:
+    """Return the rows and columns of the largest turned square within a plane, a little bent."""
+    angle = rng.uniform(-np.pi, np.pi) / 4
     cos, sin = np.cos(angle), np.sin(angle)
-    side = int(min(volume.shape[1:]) / (abs(cos) + abs(sin)))
-    turn = np.array([[cos, -sin], [sin, cos]])
-    offset = (np.subtract(volume.shape[1:], 1) - turn @ [side - 1, side - 1]) / 2
-    return np.stack(
-        [ndimage.affine_transform(p, turn, offset, (side, side), order=order, mode="nearest") for p in volume]
-    )
+    side = int(min(shape) / (abs(cos) + abs(sin)))
+    places = np.tensordot([[cos, -sin], [sin, cos]], np.indices((side, side)) - (side - 1) / 2, 1)
+    bend = width * sometimes(0.6, 0, 0.16, rng)
+    for along, length in zip(places, shape, strict=True):
+        along += (length - 1) / 2 + bend * smooth_noise((1, side, side), 0.7 * width, rng)[0]
+    return places
+
+
+def _sample(volume: np.ndarray, places: np.ndarray, order: int) -> np.ndarray:
+    return np.stack([ndimage.map_coordinates(plane, places, order=order, mode="nearest") for plane in volume])
