@@ -98,7 +98,11 @@ def organoid(shape: Shape, width: float, rng: Generator) -> Slide:
     plan = Tissue.random(width * rng.uniform(1.1, 1.6), rng)
     outline: Any = rng.choice(["ball", "shell"])
     plan = replace(plan, walled=False, outline=outline, extent=rng.uniform(0.6, 1), reach=1.2, occupancy=1)
-    slide = with_nuclei(grow_cells(shape, plan, rng), plan, Stains.random(rng), rng)
+    slide = with_nuclei(cells := grow_cells(shape, plan, rng), plan, Stains.random(rng), rng)
+    lumen = np.stack([ndimage.binary_fill_holes(plane) for plane in cells > 0]) & (cells == 0)
+    for dye in slide.dyes.values():  # what dead cells shed glows there
+        glow = texture(shape, log_uniform(1, width / 2, rng), rng.uniform(0.1, 0.6), rng)
+        dye += resample(lumen, shape, (2, 2, 2)) * glow * np.float32(sometimes(0.5, 0.1, 0.8, rng))
     return replace(slide, optics={"z_step": width * rng.uniform(0.08, 0.3)}, restored=rng.random() < 0.5)
 
 

@@ -16,6 +16,10 @@ def process(image: np.ndarray, width: float, restored: bool, rng: Generator) -> 
     if rng.random() < 0.06:  # the shadows of a light sheet, or a scanner's lines
         lines = np.exp(smooth_noise((shape[0], shape[1], 1), rng.uniform(1, 4), rng) * rng.uniform(0.03, 0.2))
         image = image * lines
+    if rng.random() < 0.06:  # the seam between two tiles of a mosaic
+        image = (
+            image * np.where(np.arange(shape[1]) < rng.integers(shape[1]), rng.uniform(0.6, 1.5), 1)[:, None]
+        )
     if restored or rng.random() < 0.15:
         blur = rng.uniform(0.6, 0.8 + width / 20)
         image = resample(image, shape, (0, blur, blur))

@@ -27,7 +27,7 @@ SHARES: dict[Family, tuple[float, float]] = {
     families.embryo: (9, 3),
     families.hazy: (5, 0),
     families.sparse: (4, 3),
-    families.mitotic: (3, 3),
+    families.mitotic: (4, 3),
     families.empty: (4, 5),
 }
 """How often each family is drawn, about in percent: as a stack, and as a 2D image."""

@@ -43,6 +43,7 @@ class Stains:
     ruffles: float = 0.0  # bright stretches of the edge, as in an actin stain
     fibres: float = 0.0
     vacuoles: float = 0.0  # how dark they are
+    reticulum: float = 0.0  # a bright net of inner membranes, which are no walls
 
     @classmethod
     def random(cls, rng: Generator) -> Self:
@@ -72,6 +73,7 @@ class Stains:
             thinning=sometimes(0.25, 0.2, 0.8, rng),
             ruffles=sometimes(0.2, 0.2, 1, rng),
             vacuoles=sometimes(0.25, 0.3, 0.95, rng),
+            reticulum=sometimes(0.25, 0.3, 2.5, rng),
         )
 
 
@@ -134,8 +136,12 @@ def stain_cells(
     if stains.vacuoles:
         holes = smooth_noise(shape, width / rng.uniform(4, 12), rng) > rng.uniform(0.3, 1.5)
         body[holes] *= 1 - stains.vacuoles
+    if stains.reticulum:
+        net = np.abs(smooth_noise(shape, max(width / rng.uniform(5, 14), 1), rng)) < rng.uniform(0.15, 0.5)
+        body[net & (nuclei == 0)] *= 1 + stains.reticulum
     membrane = walls * texture(shape, width / rng.uniform(2.5, 10), stains.broken, rng)
-    membrane += (_levels(len(marked), 0.45, rng) * marked)[cells] * body * np.float32(stains.inner_glow)
+    glows = _levels(len(marked), 0.45 + stains.reticulum / 5, rng) * marked
+    membrane += glows[cells] * body * np.float32(stains.inner_glow)
     membrane += _specks(shape, rng.uniform(2.2, 3.2), stains.vesicles, rng) * (cells > 0)
     if stains.crosstalk:
         seen = rng.random(max(len(own), nuclei.max() + 1)) < rng.uniform(0.2, 1.3)
