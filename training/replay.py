@@ -16,7 +16,7 @@ class Replay:
 
     def __init__(self, batch, pixels, device):
         self.room = pixels // batch[0][0, 0].numel()
-        self.parts = [part.new_zeros((self.room, *part.shape[1:]), device=device) for part in batch]
+        self.parts = [part.new_empty((self.room, *part.shape[1:]), device=device) for part in batch]
         self.added, self.held = 0, torch.zeros((), device=device)
 
     def add(self, batch):

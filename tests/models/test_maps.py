@@ -41,7 +41,7 @@ def test_accelerators_get_constant_float_weights_and_the_same_maps():
     weights = [name for node in graph.node if node.op_type == "Conv" for name in node.input[1:]]
     assert {constants.get(name) for name in weights} == {onnx.TensorProto.FLOAT}
     ball = (np.linalg.norm(np.indices((9, 48, 48)).T - (4, 24, 24), axis=-1).T < 9) * np.uint8(160)
-    planes, session = maps.gather({"nucleus": ball}, np.arange(9), 0), open_session(data, "cpu")
+    planes, session = maps.gather({"nucleus": ball}, np.arange(9), 0, 16), open_session(data, "cpu")
     assert np.abs(session.run(None, {"planes": planes})[0] - MODEL.run(planes).astype(int)).mean() < 2
     check_placement(session, "cpu")
     with pytest.raises(InputError, match="did not take the network"):

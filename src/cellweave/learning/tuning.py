@@ -16,7 +16,6 @@ from cellweave.learning.simulated import simulated_plane, simulated_stack
 from cellweave.learning.sources import Source, batches
 from cellweave.learning.variants import make_variant
 from cellweave.models.builtin.model import Model
-from cellweave.models.builtin.segmenting import BEST_WIDTH
 from cellweave.progress import Advance
 from cellweave.simulate.fields import log_uniform
 
@@ -36,7 +35,7 @@ def tune(
     """Return the model after `steps` more steps of training, with that `share` of planes from the lessons."""
     # Simulated examples keep the network from forgetting, and so its classifiers valid.
     sources = [
-        Source(partial(_variant, lessons), share, 150 if len(lessons[0].labels) > 1 else 30, _HELD),
+        Source(partial(_variant, model, lessons), share, 150 if len(lessons[0].labels) > 1 else 30, _HELD),
         Source(simulated_stack, 0.7 * (1 - share), 100, _HELD),
         Source(simulated_plane, 0.3 * (1 - share), 10, _HELD, flat=True),
     ]
@@ -53,6 +52,6 @@ def tune(
         torch.set_num_threads(threads)
 
 
-def _variant(lessons: Sequence[Lesson], rng: np.random.Generator) -> Example:
+def _variant(model: Model, lessons: Sequence[Lesson], rng: np.random.Generator) -> Example:
     lesson = lessons[int(rng.integers(len(lessons)))]
-    return make_variant(lesson, BEST_WIDTH[lesson.kind] * log_uniform(0.8, 1.25, rng), rng)
+    return make_variant(lesson, model.best_widths[lesson.kind] * log_uniform(0.8, 1.25, rng), rng)

@@ -12,6 +12,8 @@ from cellweave.models.noise import has_structure, is_smoothed_noise
 from cellweave.resample import Placement, nearest, resample
 from cellweave.threads import in_threads
 
+_UNIT = STRIDE // 2  # of a grid's sides
+
 
 @dataclass(frozen=True)
 class StainedVolume:
@@ -51,11 +53,11 @@ class StainedVolume:
         for old, step, start, length in sides:
             exact = old * step / pixel
             # The network sees cells at a border best if no padding follows, which is worth a little stretch.
-            unit = STRIDE if exact > 3.5 * STRIDE else 1
+            unit = _UNIT if exact > 3.5 * _UNIT else 1
             new = 1 if old == 1 else max(round(exact / unit) * unit, 1)
             stop = max((start + length) * new // old, 1)
-            if STRIDE < stop < new:
-                stop -= stop % STRIDE
+            if _UNIT < stop < new:
+                stop -= stop % _UNIT
             first = min(-(-start * new // (old * STRIDE)), (stop - 1) // STRIDE) * STRIDE
             yield stop - first, (old / new, first * old / new - start)
 

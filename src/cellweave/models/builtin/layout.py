@@ -15,8 +15,8 @@ INPUTS = len(ROLES) * len(CONTEXT) + 1
 VIEW_MARKS = (128, 255, 255)
 INPUT_SCALE = 1 / 64
 """What one step of the 8-bit input is worth."""
-STRIDE = 8
-"""A plane's sides must be multiples of this."""
+STRIDE = 16
+"""A plane's sides must be multiples of this. The smaller network of format 1 takes half of it."""
 
 KINDS = ("cells", "nuclei")
 MAPS = ("inside", "edge", "depth", "rows", "columns", "width")

@@ -67,7 +67,7 @@ def predict_planes(
     model: Model, channels: Channels, kinds: Sequence[str], planes: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Return the maps of only some XY planes, from one look at each."""
-    output = model.run(gather(channels, planes, 0))
+    output = model.run(gather(channels, planes, 0, model.stride))
     shape = (len(planes), *next(iter(channels.values())).shape[1:], len(FIELDS))
     maps = {kind: np.zeros(shape, np.uint8) for kind in kinds}
     for kind, volume in maps.items():
@@ -96,10 +96,12 @@ def _add_view(
 
     def run(start: int) -> None:
         reached = slice(max(start + 1 - step, 0), start + batch)
-        window = _window(shadows, axis, reached) if shadows else (slice(None),) * 2
+        window = _window(shadows, axis, reached, model.stride) if shadows else (slice(None),) * 2
         if window:
             cropped = {role: image[:, *window] for role, image in facing.items()}
-            output = model.run(gather(cropped, np.arange(start, min(start + batch, depth), step), axis))
+            output = model.run(
+                gather(cropped, np.arange(start, min(start + batch, depth), step), axis, model.stride)
+            )
             for kind, volume in maps.items():
                 voxels = np.moveaxis(volume.view(np.uint64)[..., 0], axis, 0)[:, *window]
                 _add(output, _first_output(kind), tables, voxels, start, step)
@@ -116,10 +118,10 @@ def turn_maps(maps: np.ndarray, axis: int) -> np.ndarray:
     return np.moveaxis(maps, axis, 0).take([*FIELDS[:TO_Z], *directions, OCTAVES], axis=-1)
 
 
-def gather(channels: Channels, planes: np.ndarray, axis: int) -> np.ndarray:
+def gather(channels: Channels, planes: np.ndarray, axis: int, stride: int) -> np.ndarray:
     """Return the network's input for some planes of volumes whose first axis is `axis`."""
     depth, rows, columns = next(iter(channels.values())).shape
-    padded = [-(-side // layout.STRIDE) * layout.STRIDE for side in (rows, columns)]
+    padded = [-(-side // stride) * stride for side in (rows, columns)]
     inputs = np.zeros((len(planes), *padded, layout.INPUTS), np.uint8)
     inputs[:, :rows, :columns, -1] = layout.VIEW_MARKS[axis]
     context = (planes[:, None] + layout.CONTEXT).clip(0, depth - 1)
@@ -149,7 +151,7 @@ def _shadows(maps: Sequence[np.ndarray]) -> list[np.ndarray]:
     return shadows
 
 
-def _window(shadows: Sequence[np.ndarray], axis: int, planes: slice) -> tuple[slice, ...]:
+def _window(shadows: Sequence[np.ndarray], axis: int, planes: slice, stride: int) -> tuple[slice, ...]:
     """Return the rows and columns of some planes that are worth a look; none if they are empty."""
     used = [
         np.flatnonzero(np.moveaxis(shadows[along], axis, 0)[planes].any(axis=0))
@@ -157,9 +159,7 @@ def _window(shadows: Sequence[np.ndarray], axis: int, planes: slice) -> tuple[sl
     ]
     # The network's answer shifts a little with a pixel's place within its stride, so that place is kept.
     return tuple(
-        slice(max(at[0] - _MARGIN, 0) // layout.STRIDE * layout.STRIDE, at[-1] + 1 + _MARGIN)
-        for at in used
-        if len(at)
+        slice(max(at[0] - _MARGIN, 0) // stride * stride, at[-1] + 1 + _MARGIN) for at in used if len(at)
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from cellweave.errors import InputError, check_format, damaged, reading
 from cellweave.models.builtin.devices import check_device, check_placement, open_session
-from cellweave.models.builtin.layout import FORMAT
+from cellweave.models.builtin.layout import FORMAT, STRIDE
 
 BUILTIN = "builtin"
 _CHECKSUM = b"\x72\x14\x0a\x08checksum\x12\x08"  # starts an entry of ONNX's metadata, with a value of 8 bytes
@@ -46,6 +46,12 @@ class Model:
             check_format(name, self.record["format"], FORMAT)
         if not is_whole:
             raise damaged(name, "its checksum is missing")
+        self.stride: int = self.record.get("stride", STRIDE // 2)
+
+    @property
+    def best_widths(self) -> dict[str, float]:
+        """How many of its pixels wide the network likes each kind of object to be."""
+        return self.record.get("best_widths", {"cells": 19.0, "nuclei": 16.0})
 
     def __reduce__(self) -> tuple[type, tuple[bytes, str, str]]:
         return type(self), (self.data, self.device, self.name)

@@ -17,19 +17,17 @@ from cellweave.objects import Objects
 from cellweave.progress import Advance
 from cellweave.resample import nearest, resample, resample_labels
 
-BEST_WIDTH = {"cells": 19.0, "nuclei": 16.0}
-"""How many of its pixels wide the network likes objects to be."""
 _LEAST_WIDTH = 12.0
 _TOO_LARGE, _COARSER = 1.8, 3.0  # objects this many times the typical width get a second, coarser look
 _FURTHER = 1.35  # the pixel size of a 2D image's second look, against that of its first
 _SETTLED = 0.8  # a confidence that needs none
 
 
-def working_pixels(stained: StainedVolume, widths: Mapping[str, float]) -> dict[str, float]:
+def working_pixels(model: Model, stained: StainedVolume, widths: Mapping[str, float]) -> dict[str, float]:
     """Return the side in µm of the network's voxels, for objects of each kind that are `widths` µm wide."""
     # Enlarging adds no detail, and its cost grows with the cube, so small objects go only part of the way.
     pixels = {
-        kind: width / float(np.clip(1.5 * width / stained.spacing[2], _LEAST_WIDTH, BEST_WIDTH[kind]))
+        kind: width / float(np.clip(1.5 * width / stained.spacing[2], _LEAST_WIDTH, model.best_widths[kind]))
         for kind, width in widths.items()
     }
     finest, coarsest = min(pixels.values()), max(pixels.values())
@@ -50,7 +48,7 @@ def find(
         found["nuclei"] = Objects(stained.nuclei, np.sign(np.arange(stained.nuclei.max(initial=0) + 1.0)))
     # Nuclei come first, since they guide the cells.
     wanted = {kind: widths[kind] for kind in ("nuclei", "cells") if kind in widths and kind not in found}
-    pixels = working_pixels(stained, wanted) if wanted else {}
+    pixels = working_pixels(model, stained, wanted) if wanted else {}
     passes = list(dict.fromkeys(pixels.values()))
     for number, pixel in enumerate(passes):
 
@@ -136,7 +134,7 @@ def view_masks(
     advance: Advance = lambda done: None,
 ) -> list[np.ndarray]:
     """Return the 2D masks of the planes across each axis, as ZYX labels. Each view stands alone."""
-    pixel = working_pixels(stained, {kind: width})[kind]
+    pixel = working_pixels(model, stained, {kind: width})[kind]
     channels, masks = stained.at(pixel), []
     for axis in axes:
         maps = predict(model, channels, [kind], [axis])[kind] * stained.shows(kind)

@@ -19,7 +19,10 @@ class MapsMethod(Method):
     def need(self, image: NormalisedImage, widths: WidthsUm, budget: Budget) -> Need:
         volumes = len(image.roles) + 2 * bool(image.nuclei)  # given nuclei are held as read and as paired
         return partial(
-            segment_need, image.stack, volumes, working_pixels(image.overview(budget.pool), widths)
+            segment_need,
+            image.stack,
+            volumes,
+            working_pixels(self.network, image.overview(budget.pool), widths),
         )
 
     def find(self, image: NormalisedImage, widths: WidthsUm, advance: Advance) -> Detection:
