@@ -37,6 +37,7 @@ REAL = {
     "planes/tumour-nuclei": DataSet(5.5, (N,)),
     "planes/fly-epithelium": DataSet(1, (M,)),
 }
+NAMES = [Path(name).name for name in REAL]
 SIMULATED = [Source(simulated_stack, 45, 150, 24), Source(simulated_plane, 25, 10, 60, flat=True)]
 
 

@@ -66,6 +66,6 @@ if __name__ == "__main__":
         parser.add_argument(name, type=Path)
     parser.add_argument("--cases", type=int, default=1000, help="about half the number of examples")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--leave-out", nargs="*", default=[], choices=[Path(name).name for name in data.REAL])
+    parser.add_argument("--leave-out", nargs="*", default=[], choices=data.NAMES)
     torch.set_num_threads(1)
     finish(parser.parse_args())

@@ -138,7 +138,7 @@ parser.add_argument("--seed", type=int, default=0)
 parser.add_argument(
     "--workers", type=int, default=max(os.cpu_count() - 1, 1), help="processes that make planes"
 )
-parser.add_argument("--leave-out", nargs="*", default=[], choices=[Path(name).name for name in data.REAL])
+parser.add_argument("--leave-out", nargs="*", default=[], choices=data.NAMES)
 
 if __name__ == "__main__":
     train(parser.parse_args())

@@ -19,7 +19,7 @@ _STACK, _PLANE = np.array([88, 128, 128]), np.array([1, 240, 240])
 def make_variant(lesson: Lesson, width: float, rng: Generator) -> Example:
     """Return a part of the lesson that holds an object, at a scale where objects are `width` voxels wide."""
     whole, flat = np.array(lesson.labels.shape), len(lesson.labels) == 1
-    stretch = np.exp(rng.normal(0, [0.08, *[rng.choice([0.08, 0.08, 0.22])] * 2]))
+    stretch = np.exp(rng.normal(0, 0.08, 3) * np.repeat([1, rng.choice([1, 1, 2.75])], [1, 2]))
     zoom = np.array(lesson.stained.spacing) * width / lesson.width * stretch
     extent = np.minimum(np.ceil((_PLANE if flat else _STACK) / zoom).astype(int), whole)
     focus = np.unravel_index(rng.choice(lesson.places), lesson.labels.shape)

@@ -70,7 +70,7 @@ def float_graph(data: bytes) -> bytes:
             values[name] = (values[source].T * values[node.input[1]]).T.astype(np.float32)
         elif node.op_type == "DequantizeLinear" and maker and maker.op_type == "QuantizeLinear":
             # Rounding to a byte also clips, and that stands in for ReLU.
-            low, high = (np.float32([0, 255]) - values[node.input[2]]) * values[node.input[1]]
+            low, high = (np.array([0, 255], np.float32) - values[node.input[2]]) * values[node.input[1]]
             limits = {f"{name}.low": low, f"{name}.high": high}
             values |= limits
             nodes.remove(maker)
