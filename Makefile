@@ -1,8 +1,10 @@
 BIN := .venv/bin
-BIOME := npx --yes @biomejs/biome@2.6.12
-PYTHON310 = python3.10
-PYTHON311 = python3.11
-PYTHON313 = python3.13
+BIOME := npx --yes @biomejs/biome@2.6.13
+UV := $(BIN)/uv
+VERSION := $(shell cat .python-version)
+PYTHON := python$(VERSION)
+# For Cellpose 3 and Mesmer. Under pyenv, .python-version would hide it.
+PYTHON310 := PYENV_VERSION=3.10 python3.10
 
 .PHONY: demo test lint format docs check-corruption check-install check-models check-napari
 
@@ -31,35 +33,39 @@ check-corruption: .venv/test
 	$(BIN)/python checks/corruption.py
 
 check-install: .venv/test
-	$(BIN)/pip install --quiet --disable-pip-version-check uv
-	OLDEST_PYTHON=$(PYTHON311) NEWEST_PYTHON=$(PYTHON313) $(BIN)/pytest checks/test_install.py
+	$(BIN)/pytest checks/test_install.py
 
 check-models: .venv/test $(addprefix .environments/,cellpose3 cellpose4 instanseg stardist bioimageio mesmer)
 	$(BIN)/pytest checks/test_adapters.py
 
-check-napari: .environments/napari
-	$</bin/npe2 validate --imports src/cellweave/napari/napari.yaml
-	xvfb-run -a $</bin/pytest checks/test_napari.py
+check-napari: .venv/test .environments/napari
+	.environments/napari/bin/npe2 validate --imports src/cellweave/napari/napari.yaml
+	xvfb-run -a .environments/napari/bin/pytest checks/test_napari.py
 
+.environments/cellpose3: PACKAGES = 'cellpose>=3.1.1.3,<4' packaging
 .environments/cellpose4: PACKAGES = -e '.[cellpose]'
-.environments/bioimageio: PACKAGES = -e '.[bioimageio]'
 .environments/instanseg: PACKAGES = -e '.[instanseg]' seaborn
 .environments/napari: PACKAGES = -e '.[napari]' pytest pytest-qt
 .environments/mesmer: PACKAGES = deepcell 'numpy<2'
-.environments/mesmer: PYTHON = $(PYTHON310)
+.environments/cellpose3 .environments/mesmer: OWN_PYTHON = $(PYTHON310)
 
+# uv links the environments to one copy of PyTorch.
 .environments/%: pyproject.toml
-	$(or $(PYTHON),python3) -m venv $@
-	$@/bin/pip install --quiet --disable-pip-version-check $(or $(PACKAGES),-e '.[$*]') || (rm -r $@; false)
+	$(or $(OWN_PYTHON),$(PYTHON)) -m venv --clear --without-pip $@
+	$(UV) pip install --quiet --python $@ $(or $(PACKAGES),-e '.[$*]') || (rm -r $@; false)
 	touch $@
 
-$(BIN)/pip:
-	python3 -m venv .venv
+# This also replaces a .venv that another Python made.
+$(BIN)/python$(VERSION):
+	@$(PYTHON) -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2>/dev/null || { \
+		echo "cellweave needs Python $(VERSION), since onnxruntime has no build for a newer one yet." \
+		"Install it as python$(VERSION), or add PYTHON=/path/to/it to this command." >&2; exit 2; }
+	$(PYTHON) -m venv --clear .venv || (rm -r .venv; false)
 
-.venv/base: pyproject.toml | $(BIN)/pip
+.venv/base: pyproject.toml | $(BIN)/python$(VERSION)
 	$(BIN)/pip install --quiet --disable-pip-version-check -e .
 	touch $@
 
-.venv/test: pyproject.toml | $(BIN)/pip
+.venv/test: pyproject.toml | $(BIN)/python$(VERSION)
 	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[test]'
 	touch $@ .venv/base

@@ -15,7 +15,6 @@ import openpyxl
 import tifffile
 import zarr
 from PIL import Image
-from pylibCZIrw import czi
 from roifile import ImagejRoi
 
 import cellweave
@@ -33,6 +32,7 @@ from cellweave.review_app.session.result import Reviewed
 from cellweave.stack import Stack
 
 SIZE, NAMES = (1.0, 0.5, 0.5), ["DAPI", "wall"]
+CZI_SAMPLES = Path(__file__).resolve().parents[1] / "tests/io/czi"
 OUT = Path("out")
 """What a case writes goes here."""
 
@@ -76,13 +76,6 @@ def _images(image: np.ndarray, vendor_files: Path) -> Iterator[Kind]:
     with h5py.File("image.h5", "w") as stored:
         stored.create_dataset("raw", data=image[0], compression="gzip").attrs["element_size_um"] = SIZE
     _save_planes("planes", image[0], "png")
-    for name, compression in (("plain.czi", None), ("zstd.czi", "zstd1:")):
-        with czi.create_czi(name, compression_options=compression) as file:
-            for c, z in np.ndindex(image.shape[:2]):
-                file.write(image[c, z, ..., None], plane={"C": c, "Z": z})
-            file.write_metadata(
-                channel_names=dict(enumerate(NAMES)), scale_x=5e-7, scale_y=5e-7, scale_z=1e-6
-            )
     listed = [
         ("OME-TIFF, deflated", "image.ome.tif", "pixels"),
         ("OME-TIFF, big and tiled", "big.ome.tif", "cut"),
@@ -95,8 +88,8 @@ def _images(image: np.ndarray, vendor_files: Path) -> Iterator[Kind]:
         ("NumPy", "image.npy", "cut"),
         ("HDF5", "image.h5", "cut"),
         ("folder of PNG", "planes", "all"),
-        ("CZI", "plain.czi", "cut"),
-        ("CZI, zstd", "zstd.czi", "cut"),
+        ("CZI", shutil.copyfile(CZI_SAMPLES / "cells-plain.czi", "plain.czi"), "cut"),
+        ("CZI, zstd", shutil.copyfile(CZI_SAMPLES / "cells-zstd1.czi", "zstd.czi"), "cut"),
     ]
     for name, pattern in (("LIF", "lif/*.lif"), ("ND2", "nd2/cluster.nd2")):  # no library writes these
         for path in vendor_files.glob(pattern):

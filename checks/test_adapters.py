@@ -92,14 +92,12 @@ def test_a_batch_equals_single_planes(library):
 def test_the_command_records_what_ran(library, tmp_path):
     image = stains(1 if library.name == "cellpose4" else 6, 32, 40)
     write_ome_tiff(tmp_path / "image.ome.tif", image, "CZYX", (1, 0.5, 0.5))
-    # Every library but DeepCell shares its environment with cellweave.
-    command = [sys.executable if library.name == "mesmer" else library.python, "-m", "cellweave", "segment"]
+    is_apart = library.name in ("cellpose3", "mesmer")  # they need an older Python than cellweave
+    command = [sys.executable if is_apart else library.python, "-m", "cellweave", "segment"]
     command += ["image.ome.tif", "--out=out", "--diameter=15", f"--model={library.typed}"]
     command += [f"--model-option={key}={value}" for key, value in OPTIONS[library.name].items()]
     command += ["--nucleus=0"] * ("nuclei" in library.direct) + ["--membrane=1"] * ("cells" in library.direct)
-    subprocess.run(
-        command + [f"--model-python={library.python}"] * (library.name == "mesmer"), check=True, cwd=tmp_path
-    )
+    subprocess.run(command + [f"--model-python={library.python}"] * is_apart, check=True, cwd=tmp_path)
     result = cellweave.read_result(tmp_path / "out")
     assert result.objects.shape == image.shape[1:]
     assert result.run["settings"]["device"] == "cpu"

@@ -9,6 +9,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import tarfile
 import tempfile
 import zipfile
@@ -20,7 +21,7 @@ from uv import find_uv_bin
 
 ROOT = Path(__file__).parents[1]
 REAL_STACK = ROOT.parent / "shared/data/stacks/worm-membrane/test_t084.image.ome.tif"
-UV = find_uv_bin()
+UV, PYTHON = find_uv_bin(), Path(sys.executable).resolve()
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
 # These lean most on other libraries.
 TESTS = [
@@ -49,7 +50,7 @@ def folder():
 @pytest.fixture(scope="module")
 def built(folder):
     """The sdist, and the wheel that is built from it."""
-    run(UV, "build", "--python", os.environ["OLDEST_PYTHON"], "--out-dir", folder, ROOT)
+    run(UV, "build", "--python", PYTHON, "--out-dir", folder, ROOT)
     return next(folder.glob("*.tar.gz")), next(folder.glob("*.whl"))
 
 
@@ -69,11 +70,11 @@ def installed(request, folder, built):
     """The bin folder of an environment without extras, which cannot be written to."""
     root = folder / request.param / "mes données"
     if request.param == "wheel-oldest":
-        run(UV, "venv", "--python", os.environ["OLDEST_PYTHON"], root)
+        run(UV, "venv", "--python", PYTHON, root)
         add_dependencies(root)
         run(UV, "pip", "install", "--python", root, "--no-deps", built[1])
     else:
-        run(os.environ["NEWEST_PYTHON"], "-m", "venv", root)
+        run(PYTHON, "-m", "venv", root)
         run(root / "bin/python", "-m", "pip", "install", f"git+{ROOT.as_uri()}")
     set_mode(root, 0o555)
     return root / "bin"
@@ -131,7 +132,6 @@ def test_without_a_home_folder(installed, user):
 def test_a_part_of_the_tests(installed, user):
     set_mode(installed.parent, 0o755)
     add_dependencies(installed.parent, "--extra", "test")
-    # Old libraries warn about their newer dependencies.
-    options = ["-p", "no:cacheprovider", "-o", "filterwarnings=", "--tb=short"]
+    options = ["-p", "no:cacheprovider", "--tb=short"]
     compiled = {"NUMBA_CACHE_DIR": str(user["cwd"] / ".cache/numba")}
     run(installed / "pytest", *options, *TESTS, cwd=ROOT, env=os.environ | compiled)

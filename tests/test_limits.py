@@ -37,7 +37,7 @@ def test_the_limits_of_a_container(tmp_path, groups, files):
 
 
 def test_a_quota_limits_the_threads_unless_more_are_asked_for(monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda process: range(64), raising=False)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 64)
     monkeypatch.setattr("cellweave.threads._quotas", lambda: [3])
     assert thread_count() == 3
     with limit_threads(5):

@@ -19,8 +19,7 @@ _quotas = cache(core_limits)
 
 def thread_count() -> int:
     """Return how many threads may work at once: the limit in force, or all the cores that we may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = _limit.get() or min([cores or 1, *_quotas()])
+    count = _limit.get() or min([os.process_cpu_count() or 1, *_quotas()])
     return min(count, _ceiling.get() or count)
 
 

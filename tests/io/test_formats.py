@@ -69,21 +69,6 @@ def test_truncated_microscope_files(shared, tmp_path, pattern, kept):
         info(path)
 
 
-@pytest.mark.parametrize("compression", [None, "zstd0:", "zstd1:", "zstd1:PreProcess=HiLoByteUnpack"])
-def test_czi_mosaics_and_scenes(mosaic, tmp_path, compression):
-    czi = pytest.importorskip("pylibCZIrw.czi")
-    path = tmp_path / "tiles.czi"
-    with czi.create_czi(str(path), compression_options=compression) as file:
-        for scene, c, z, x in np.ndindex(2, 2, 3, 2):
-            tile = np.ascontiguousarray(mosaic.image[c, 3 * scene + z, :, 28 * x : 28 * x + 28, None])
-            file.write(tile, location=(28 * x + 500 * scene - 9, 7), plane={"C": c, "Z": z}, scene=scene)
-        file.write_metadata(channel_names={0: "DAPI", 1: "CD45"}, scale_x=2.5e-7, scale_y=5e-7, scale_z=1e-6)
-    stack = open_image(path, scene=1)
-    assert (stack.channels, stack.voxel_size) == (("DAPI", "CD45"), mosaic.voxel_size)
-    assert np.array_equal(pixels(stack)[0], mosaic.image[:, 3:6])
-    assert np.array_equal(stack.read(1, np.s_[1:, 5:9, 20:40]), mosaic.image[1, 4:6, 5:9, 20:40])
-
-
 def write_multiscale(group, array):
     axes = [{"name": "c", "type": "channel"}] + [
         {"name": a, "type": "space", "unit": "nanometer"} for a in "zyx"

@@ -1,6 +1,7 @@
 """Zeiss, Leica and Nikon files of the less common kinds."""
 
 import struct
+from pathlib import Path
 
 import czifile
 import imagecodecs
@@ -9,6 +10,8 @@ import pytest
 import tifffile
 
 from cellweave import InputError, info, open_image
+
+CZI = Path(__file__).parents[1] / "czi"
 
 
 def test_lsm_has_a_size_and_no_thumbnail_scene(misread, whole):
@@ -33,29 +36,24 @@ def test_lsm_positions_are_scenes(movie, whole, tmp_path):
 
 
 def test_airyscan_subblocks_are_stretched_as_czifile_does(misread, whole):
-    is_old = czifile.__version__.startswith("2019")  # it joins the scenes, and leaves the gaps undefined
-    with czifile.CziFile(str(misread / "subsampled.czi")) as czi:
-        expected = (
-            czi.asarray(out=np.zeros(czi.shape, czi.dtype)).squeeze()[0, ..., :55]
-            if is_old
-            else czi.asarray()
-        )
+    expected = czifile.imread(misread / "subsampled.czi")
     assert np.array_equal(whole(open_image(misread / "subsampled.czi", scene=0))[0], expected)
 
 
-@pytest.mark.parametrize("case", ["gap", "stopped", "flat channel"])
-def test_absent_czi_planes_are_not_zeros(movie, whole, tmp_path, case):
-    czi = pytest.importorskip("pylibCZIrw.czi")
-    with czi.create_czi(str(tmp_path / "a.czi")) as file:
-        for t, c, z in np.ndindex(3, 2, 5):
-            absent = {"gap": (t, c, z) == (0, 1, 2), "stopped": t == 2 and z > 1, "flat channel": not c and z}
-            if not absent[case]:
-                file.write(movie[t, c, z, ..., None], plane={"T": t, "C": c, "Z": z})
+@pytest.mark.parametrize("compression", ["plain", "zstd0", "zstd1", "hilo"])
+def test_czi_mosaics_and_scenes(movie, whole, compression):
+    stack = open_image(CZI / f"mosaic-{compression}.czi", scene=1)
+    assert (stack.channels, stack.voxel_size) == (("DAPI", "CD45"), (1, 0.5, 0.25))
+    assert np.array_equal(whole(stack)[0], movie[1, :, :3])
+
+
+@pytest.mark.parametrize("case", ["gap", "stopped", "flat-channel"])
+def test_absent_czi_planes_are_not_zeros(movie, whole, case):
     if case == "gap":
         with pytest.raises(InputError, match=r"no plane for time point 0, .* slice 2"):
-            open_image(tmp_path / "a.czi")
+            open_image(CZI / f"{case}.czi")
     else:
-        stack = open_image(tmp_path / "a.czi")
+        stack = open_image(CZI / f"{case}.czi")
         assert np.array_equal(whole(stack), movie[:2] if case == "stopped" else movie[:, 1:])
         assert stack.notes
 

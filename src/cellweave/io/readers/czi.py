@@ -1,7 +1,4 @@
-"""Zeiss CZI files, read a subblock at a time.
-
-Python 3.11 gets czifile 2019, and later Pythons a rewrite with other names. `_tile` and `_decode` hide that.
-"""
+"""Zeiss CZI files, read a subblock at a time."""
 
 import itertools
 import math
@@ -15,7 +12,6 @@ from typing import Any
 from xml.etree import ElementTree
 
 import czifile
-import imagecodecs
 import numpy as np
 
 from cellweave.errors import damaged
@@ -25,8 +21,6 @@ from cellweave.io.units import to_um
 from cellweave.stack import Region, Source
 
 _AXES = "TCZYXS"
-_OLD = czifile.__version__.startswith("2019")
-_ZSTD, _ZSTD_WITH_HEADER = 5, 6
 
 
 @dataclass(frozen=True)
@@ -106,17 +100,15 @@ def _open(path: Path) -> Iterator[Any]:
 
 
 def _tile(number: int, entry: Any) -> _Tile:
-    axes = entry.axes if _OLD else entry.dims
-    start, shape = (dict(zip(axes[:-1], values, strict=False)) for values in (entry.start, entry.shape))
+    start, shape = (dict(zip(entry.dims[:-1], values, strict=False)) for values in (entry.start, entry.shape))
     scene = {axis: at for axis, at in start.items() if axis not in "TCZYX"}
-    if not _OLD:
-        scene["S"] = max(entry.scene_index, 0)
+    scene["S"] = max(entry.scene_index, 0)
     return _Tile(
         number,
         tuple(sorted(scene.items())),
         np.array([start.get(axis, 0) for axis in _AXES[:-1]] + [0]),
         np.array([shape.get(axis, 1) for axis in _AXES[:-1]] + [entry.shape[-1]]),
-        np.dtype(entry.dtype[-2:]) if _OLD else entry.pixel_type.dtype,
+        entry.pixel_type.dtype,
     )
 
 
@@ -131,7 +123,7 @@ def _scene_name(place: tuple[tuple[str, int], ...], places: list[Any], metadata:
 
 def _segment(czi: Any, entry: Any) -> Any:
     """Return a subblock, having checked the directory against the copy of its entry that it holds."""
-    segment = entry.data_segment() if _OLD else entry.read_segment_data(czi)
+    segment = entry.read_segment_data(czi)
     fields = attrgetter("start", "shape", "stored_shape", "pixel_type", "compression")
     if fields(segment.directory_entry) != fields(entry):
         raise ValueError("its directory does not match its planes")
@@ -140,28 +132,13 @@ def _segment(czi: Any, entry: Any) -> Any:
 
 def _decode(czi: Any, tile: _Tile) -> np.ndarray:
     entry = czi.subblock_directory[tile.entry]
-    segment = _segment(czi, entry)
-    axes = entry.axes if _OLD else entry.dims
-    sizes = dict(zip(axes[:-1], entry.stored_shape, strict=False))
+    sizes = dict(zip(entry.dims[:-1], entry.stored_shape, strict=False))
     stored = [*(sizes.get(axis, 1) for axis in _AXES[:-1]), tile.shape[-1]]
-    pixels = _stored_pixels(segment, entry, tile.dtype, stored)
+    pixels = _segment(czi, entry).data().reshape(stored)
     for axis, (have, want) in enumerate(zip(stored, tile.shape, strict=True)):
         if have != want:  # the nearest pixel, as czifile takes
             pixels = pixels.take(((np.arange(want) + 0.5) * have / want).astype(int), axis)
     return pixels
-
-
-def _stored_pixels(segment: Any, entry: Any, dtype: np.dtype, shape: list[int]) -> np.ndarray:
-    if not _OLD:
-        return segment.data().reshape(shape)
-    if entry.compression not in (_ZSTD, _ZSTD_WITH_HEADER):
-        return segment.data(resize=False).reshape(shape)
-    data = segment.data(raw=True)
-    header = data[: data[0]] if entry.compression == _ZSTD_WITH_HEADER else b""
-    pixels = np.frombuffer(imagecodecs.zstd_decode(data[len(header) :]), np.uint8)
-    if header[1:3] == b"\x01\x01" and dtype.itemsize == 2:  # all low bytes, then all high bytes
-        pixels = pixels.reshape(2, -1).T.ravel()
-    return pixels.view(dtype).reshape(shape)[..., ::-1]  # colours are stored as BGR
 
 
 def _read(

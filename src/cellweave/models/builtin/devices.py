@@ -39,10 +39,6 @@ def open_session(data: bytes, device: str) -> onnxruntime.InferenceSession:
 
 def check_placement(session: onnxruntime.InferenceSession, device: str) -> None:
     """Refuse a session whose convolutions are not on the device, since onnxruntime falls back in silence."""
-    if not hasattr(session, "get_provider_graph_assignment_info"):
-        raise InputError(
-            f"The device {device!r} needs onnxruntime 1.24 or later. Upgrade it, or use --device cpu."
-        )
     used = {
         part.ep_name
         for part in session.get_provider_graph_assignment_info()
