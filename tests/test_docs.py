@@ -88,10 +88,8 @@ def one_core():
 
 def shorten_training(monkeypatch):
     pytest.importorskip("torch")
-    tuning = pytest.importorskip("cellweave.learning.tuning")
-    batches = tuning.batches
-    monkeypatch.setattr(tuning, "batches", lambda *given: [next(batches(*given))])
-    monkeypatch.setattr(tuning, "_HELD", 1)
+    monkeypatch.setattr("cellweave.api.train.STEPS", 2)
+    monkeypatch.setattr("cellweave.learning.adapting.STEPS", 2)
 
 
 @pytest.mark.parametrize("page", [name for name, text in TEXTS.items() if re.search("```(sh|python)", text)])

@@ -26,7 +26,7 @@ from cellweave.simulate.tissue import Tissue
 torch = pytest.importorskip("torch")
 pytest.importorskip("onnx")
 
-from cellweave.learning import adapting, tuning  # noqa: E402
+from cellweave.learning import adapting  # noqa: E402
 from cellweave.learning.saving import from_onnx, to_onnx  # noqa: E402
 
 OPTIONS = {"membrane": 0, "voxel_size": (1, 0.5, 0.5)}
@@ -39,7 +39,6 @@ def specimen():
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    monkeypatch.setattr(tuning, "_HELD", 5)
     monkeypatch.setattr(adapting, "STEPS", 3)
 
 
@@ -66,7 +65,7 @@ def test_training_learns_what_the_labels_call_an_object(cli, specimen, tmp_path)
     for name, volume in (("image", image), ("labels", specimen.nuclei)):
         tifffile.imwrite(tmp_path / f"{name}.ome.tif", volume, metadata={"axes": "ZYX"})
     arguments = ["train", tmp_path / "image.ome.tif", "--cells", tmp_path / "labels.ome.tif", "--membrane", 0]
-    arguments += ["--voxel-size", "1,0.5,0.5", "--steps", 100, "--out", tmp_path / "mine.onnx"]
+    arguments += ["--voxel-size", "1,0.5,0.5", "--steps", 60, "--out", tmp_path / "mine.onnx"]
     assert cli(*arguments).exit_code == 0
     before, after = (
         cellweave.segment(image, model=m, **OPTIONS).cells for m in ("builtin", tmp_path / "mine.onnx")
@@ -82,7 +81,7 @@ def test_adapting_keeps_only_gains_and_saves_the_model_it_used(
     monkeypatch.setattr(adapting, "_LEAST_GAIN", least_gain)
     result = cellweave.segment(specimen.image[1], adapt=True, out=tmp_path / "out", **OPTIONS)
     rounds = json.loads((tmp_path / "out" / "run.json").read_text())["settings"]["adapt"]["rounds"]
-    assert [done["kept"] for done in rounds] == ([True] * adapting.ROUNDS if kept else [False])
+    assert [done["kept"] for done in rounds] == [kept]
     saved = tmp_path / "out" / "model.onnx"
     assert (saved.read_bytes() != load_model().data) == kept
     assert np.array_equal(cellweave.segment(specimen.image[1], model=saved, **OPTIONS).cells, result.cells)

@@ -1,26 +1,30 @@
 """`cellweave.train` and `--adapt`: fitting the model to a user's images."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
+from cellweave.api.reviewed_run import ReviewedRun
 from cellweave.errors import InputError, import_extra
-from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels, read_labels
+from cellweave.io.images import ImageLike, VoxelSizeLike, open_labels
 from cellweave.io.store.output import check_file, write_file
-from cellweave.labels.counts import renumber
-from cellweave.learning.lessons import Lesson
-from cellweave.models.builtin.layout import kinds_shown
+from cellweave.io.store.results import Folder, is_result
+from cellweave.io.store.reviews import read_review
+from cellweave.learning.annotations import sample
+from cellweave.learning.outcome import TrainedModel
 from cellweave.models.builtin.model import BUILTIN, Model, load_model
-from cellweave.pipeline.channels import Channels, read_stained, resolve_roles
-from cellweave.pipeline.inputs import check_grid, time_points
+from cellweave.pipeline.annotating import Sources, read_annotations
+from cellweave.pipeline.channels import Channels, read_stained
+from cellweave.pipeline.inputs import open_inputs
+from cellweave.pipeline.resegmenting import store_resegmentation
 from cellweave.progress import say, step
 from cellweave.stack import Stack
 
+STEPS = 250
 _MOST_STEPS = 100_000
+_VOXELS_PER_STEP, _MOST_VOXELS = 40_000, 200_000_000  # of the labelled windows, on the network's grid
 
 
 def train(
@@ -28,57 +32,113 @@ def train(
     *,
     cells: ImageLike | list[ImageLike] | None = None,
     nuclei: ImageLike | list[ImageLike] | None = None,
+    complete: bool = False,
     out: str | os.PathLike[str] | None = None,
     nucleus: Channels = None,
     membrane: Channels = None,
     cytoplasm: Channels = None,
     voxel_size: VoxelSizeLike = None,
     axes: str | None = None,
-    model: str | os.PathLike[str] | Model = BUILTIN,
-    steps: int = 1000,
+    model: str | os.PathLike[str] | Model | None = None,
+    steps: int | None = None,
     overwrite: bool = False,
-) -> Model:
-    """Fine-tune a model on labelled images, and return it for `segment`.
+) -> TrainedModel:
+    """Fine-tune a model on labels or on a review, and return it for `segment`.
+
+    A quarter of the labels is held back. If the new model is worse on those, the starting one is returned.
+    The model's `outcome` has the scores `before` and `after`, and `improved`.
 
     Parameters
     ----------
-    image : path or array, or a list of them
+    image : path or array, a list of them, or a result folder
+        A result is learned from its review, and then segmented again around the reviewed objects.
     cells, nuclei : path or array, or a list with one for each image
-        Labels on the image's grid. Either the whole stack is labelled, or single slices that are not
-        neighbours. In a labelled slice every object must have a label.
+        Labels on the image's grid: some objects, some slices along any axis, or everything.
+    complete : bool
+        Every object in the labelled slices or stacks has a label. By default, unlabelled ground counts as
+        background only where nearly all that the model finds has one.
     out : path, optional
         The .onnx file to save the model in.
-    nucleus, membrane, cytoplasm, voxel_size, axes, model : optional
+    nucleus, membrane, cytoplasm, voxel_size, axes : optional
         As in `segment`.
+    model : path or Model, optional
+        The one to start from: by default the built-in one, or the one that made the result.
+    steps : int, optional
+        How long to train; 250 by default. More steps also use more of a large set of labels.
 
     Examples
     --------
-    >>> model = cellweave.train("embryo.ome.tif", nuclei="nuclei.tif", nucleus="DAPI", steps=200)
+    >>> model = cellweave.train("embryo.ome.tif", nuclei="nuclei.tif", nucleus="DAPI")
     >>> result = cellweave.segment("second.ome.tif", nucleus="DAPI", model=model)
     """
-    images = _listed(image)
+    images, channels = _listed(image), (nucleus, membrane, cytoplasm)
     truths = {
         kind: _listed(given) for kind, given in (("cells", cells), ("nuclei", nuclei)) if given is not None
     }
-    if not truths or any(len(labels) != len(images) for labels in truths.values()):
-        raise InputError("Give the labels of every image, in the images' order, with --cells or --nuclei.")
-    if not 1 <= steps <= _MOST_STEPS:
+    if steps is not None and not 1 <= steps <= _MOST_STEPS:
         raise InputError(f"--steps is {steps}. Give 1 to {_MOST_STEPS:,}.")
     if out is not None:
         check_file(Path(out), load_model, "cellweave model", overwrite)
-    start, tuning = load_model(model), _learning("tuning", "Training")
-    lessons: list[Lesson] = []
+    if any(map(is_result, images)):
+        if len(images) > 1 or truths or complete or any(x is not None for x in (*channels, voxel_size, axes)):
+            raise InputError(
+                "A result brings its own labels and channels. Give it alone, without those options."
+            )
+        return _learn(ReviewedRun.of(read_review(images[0])), model, steps, out)
+    if not truths or any(len(labels) != len(images) for labels in truths.values()):
+        raise InputError("Give the labels of every image, in the images' order, with --cells or --nuclei.")
+    start, teaching, sources = load_model(model or BUILTIN), _learning("teaching", "Training"), []
     for number, source in enumerate(images):
-        stack = open_image(source, axes=axes, voxel_size=voxel_size)
-        say(stack.describe())
-        roles = resolve_roles(stack, nucleus, membrane, cytoplasm)
-        for kind, labels in truths.items():
-            lessons += _lessons(stack, roles, kind, open_labels(labels[number], image=stack))
-    with step("Training") as advance:
-        trained: Model = tuning.tune(start, lessons, steps, advance)
+        stack, roles = open_inputs(source, channels, voxel_size, axes, None)
+        labels = {kind: open_labels(given[number], image=stack) for kind, given in truths.items()}
+        sources += read_annotations(start, stack, roles, labels, complete)
+    return _teach(teaching, start, sources, steps, out)
+
+
+def learn_from_review(folder: Folder, image: ImageLike | None = None) -> dict[str, Any]:
+    """Do as `train` does for a result whose `image` may have moved, and return the figures."""
+    return _figures(_learn(ReviewedRun.of(read_review(folder, image))))
+
+
+def _learn(
+    run: ReviewedRun,
+    model: str | os.PathLike[str] | Model | None = None,
+    steps: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> TrainedModel:
+    say(run.stack.describe())
+    start, teaching = load_model(model) if model else run.first_model(), _learning("teaching", "Learning")
+    trained = _teach(teaching, start, run.annotations(start), steps, out)
+    if trained.outcome.improved:
+        learning = store_resegmentation(run.review, run.segment(trained), trained.data, _figures(trained))
+        changed = ", ".join(f"{count:,} {how}" for how, count in learning.figures["changed"].items())
+        say(f"Segmented again around the reviewed objects: {changed}. Undo in `cellweave review` goes back.")
+        trained.name = str(out or run.review.folder / learning.folder / "model.onnx")
+    return trained
+
+
+def _teach(
+    teaching: ModuleType,
+    start: Model,
+    sources: Sources,
+    steps: int | None,
+    out: str | os.PathLike[str] | None,
+) -> TrainedModel:
+    steps = steps or STEPS
+    annotations = sample(sources, min(max(steps, STEPS) * _VOXELS_PER_STEP, _MOST_VOXELS))
+    if not annotations:
+        raise InputError(
+            "Nothing was reviewed. Accept, correct or delete some objects in `cellweave review`."
+        )
+    trained: TrainedModel = teaching.teach(start, annotations, steps)
     if out is not None:
         write_file(Path(out), trained.data)
+        trained.name = str(out)
     return trained
+
+
+def _figures(trained: TrainedModel) -> dict[str, Any]:
+    return {name: getattr(trained.outcome, name) for name in ("before", "after", "sentence", "improved")}
 
 
 def adapt_to(
@@ -108,20 +168,3 @@ def _learning(module: str, purpose: str) -> ModuleType:
 
 def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
-
-
-def _lessons(stack: Stack, roles: Mapping[str, list[int]], kind: str, truth: Stack) -> Iterator[Lesson]:
-    if kind not in kinds_shown(roles):
-        option = "--nucleus" if kind == "nuclei" else "--membrane or --cytoplasm"
-        raise InputError(f"Learning {kind} needs a channel that shows them. Name it with {option}.")
-    check_grid(stack, truth)
-    for volume in time_points(stack):
-        scene, labels = read_stained(volume, roles), renumber(read_labels(truth.at(volume.time)))[0]
-        slices = np.flatnonzero(labels.any(axis=(1, 2)))
-        if not len(slices) or not np.ptp(labels):
-            raise InputError(
-                f"{truth.source.name} outlines no object. Give labels from 1, with 0 for background."
-            )
-        is_whole = (np.diff(slices) == 1).any()
-        for window in [np.s_[:]] if is_whole else [np.s_[z : z + 1] for z in slices]:
-            yield Lesson(scene.part((window, slice(None), slice(None))), kind, labels[window])

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
-from cellweave.learning.lessons import Lesson
+from cellweave.learning.annotations import from_review, sample
 from cellweave.learning.saving import with_record
-from cellweave.learning.tuning import tune
-from cellweave.models.builtin.joining import LEAST_CONFIDENCE
+from cellweave.learning.targets import Trust
+from cellweave.learning.teaching import find_all, train_on
 from cellweave.models.builtin.model import Model
 from cellweave.models.builtin.scale import choose_scales
 from cellweave.models.builtin.segmenting import find
@@ -20,9 +20,8 @@ from cellweave.objects import Objects
 from cellweave.progress import Advance
 from cellweave.quality.estimate.score import quality
 
-ROUNDS = 2
-STEPS = 400
-_RATE, _SHARE = 7e-4, 0.4  # gentler than with true labels
+STEPS = 150
+_VOXELS = 6e6
 _SURE = 0.8
 _FEWEST_SURE = 5
 _LEAST_GAIN = 0.04  # smaller gains of quality came as often with a loss of accuracy
@@ -43,25 +42,27 @@ def adapt(
 
     `given` holds each kind of object, with its width in µm if the user set it.
     """
-    lessons, old_confidences = _lessons(model, stained, given)
-    best = _score(model, stained, given)
-    rounds = [Round(best, True)]
-    for number in range(ROUNDS if lessons else 0):
-
-        def report(done: float, number: int = number) -> None:
-            advance((number + done) / ROUNDS)
-
-        pupil = _recalibrated(
-            tune(model, lessons, STEPS, report, number, _RATE, _SHARE), stained, given, old_confidences
-        )
-        score = _score(pupil, stained, given)
-        rounds.append(Round(score, score > best + _LEAST_GAIN))
-        if not rounds[-1].kept:
-            break
-        model, best = pupil, score
-        if number + 1 < ROUNDS:
-            lessons = _lessons(model, stained, given)[0] or lessons
-    return model, rounds
+    widths = _widths(model, stained, given)
+    found = find(model, stained, widths)
+    rounds, confidences = [Round(_score(stained, found), True)], _confidences(found)
+    sure = {
+        kind: objects.labels * (objects.confidence >= _SURE)[objects.labels]
+        for kind, objects in found.items()
+    }
+    sources = [
+        from_review(stained, widths, kind, labels, np.zeros_like(labels))
+        for kind, labels in sure.items()
+        if (found[kind].confidence >= _SURE).sum() >= _FEWEST_SURE
+    ]
+    if not (annotations := sample(sources, _VOXELS)):
+        return model, rounds
+    seen = find_all(model, annotations, lambda done: None)
+    pupil = _recalibrated(
+        train_on(model, annotations, seen, Trust(), STEPS, advance)[0], stained, given, confidences
+    )
+    score = _score(stained, find(pupil, stained, _widths(pupil, stained, given)))
+    rounds.append(Round(score, score > rounds[0].quality + _LEAST_GAIN))
+    return pupil if rounds[-1].kept else model, rounds
 
 
 def _widths(model: Model, stained: StainedVolume, given: Mapping[str, float | None]) -> dict[str, float]:
@@ -71,22 +72,6 @@ def _widths(model: Model, stained: StainedVolume, given: Mapping[str, float | No
 def _confidences(found: Mapping[str, Objects]) -> np.ndarray:
     """Return the confidence of every object, from the highest down."""
     return -np.sort(-np.concatenate([objects.confidence[1:] for objects in found.values()], dtype=float))
-
-
-def _lessons(
-    model: Model, stained: StainedVolume, given: Mapping[str, float | None]
-) -> tuple[list[Lesson], np.ndarray]:
-    """Return the sure objects as lessons, and the confidences of all that the model would keep."""
-    widths = _widths(model, stained, given)
-    # Even the least likely objects are wanted, so that their places are not taught as background.
-    found = find(model, stained, widths, least=0)
-    lessons = [
-        Lesson(stained, kind, objects.labels * np.where(sure, 1, -1).astype(np.int32)[objects.labels])
-        for kind, objects in found.items()
-        if (sure := objects.confidence >= _SURE).sum() >= _FEWEST_SURE
-    ]
-    old_confidences = _confidences(found)
-    return lessons, old_confidences[old_confidences >= LEAST_CONFIDENCE]
 
 
 def _recalibrated(
@@ -104,9 +89,8 @@ def _recalibrated(
     return Model(with_record(pupil.data, record), pupil.device, pupil.name)
 
 
-def _score(model: Model, stained: StainedVolume, given: Mapping[str, float | None]) -> float:
+def _score(stained: StainedVolume, found: Mapping[str, Objects]) -> float:
     shown = {"cells": stained.channels, "nuclei": {"nucleus": stained.channels.get("nucleus", np.empty(0))}}
-    found = find(model, stained, _widths(model, stained, given))
     return float(
         np.mean(
             [quality(shown[kind], objects.labels, stained.spacing).score for kind, objects in found.items()]

@@ -50,7 +50,11 @@ def _cut(example: Example, axis: int, side: int, rng: Generator) -> list[np.ndar
     plane, *focus = tries[np.argmax(labels[*tries.T] > 0)].tolist()
     shape = np.clip(np.multiply(labels.shape[1:], zoom).astype(int), 1, side)
     extent = np.minimum(np.ceil(shape / zoom).astype(int), labels.shape[1:])
-    start = (focus - rng.integers(extent)).clip(0, labels.shape[1:] - extent)
+    before = rng.integers(extent)
+    if example.places is not None:
+        focus = rng.choice(example.places).tolist()
+        plane, before = focus.pop(axis), extent // 4 + before // 2
+    start = (focus - before).clip(0, labels.shape[1:] - extent)
     # A plane seen from afar is the mean of several.
     thickness = np.arange(max(round(1 / zoom), 1))
     offsets = np.round(CONTEXT[:, None] * rng.choice([-1, 1]) / zoom + thickness - thickness.mean())

@@ -14,7 +14,7 @@ class Truth:
     """The objects of one kind in a volume, ready to be cut into target maps."""
 
     def __init__(self, labels: np.ndarray, known: np.ndarray | None = None) -> None:
-        """Where `known` is false, the network is not told what is right."""
+        """`known` is how much each voxel counts: where it is 0, the network is not told what is right."""
         self.known = known
         self.labels = labels.astype(np.uint16 if labels.max() < 2**16 else np.uint32)
         distance = border_distance(labels)
@@ -53,6 +53,7 @@ class Example:
     truth: dict[str, Truth]  # by kind
     choices: Sequence[Sequence[str]]  # the sets of roles from which the truth can be told
     axes: Sequence[int] = (0, 1, 2)
+    places: np.ndarray | None = None  # ZYX voxels to centre the planes on, where little of the truth is known
 
     @property
     def shape(self) -> tuple[int, ...]:

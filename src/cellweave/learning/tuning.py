@@ -1,57 +1,62 @@
-"""Training a model further on a user's own images, with their labels or with its own surest."""
+"""Training a model further on a few examples, which takes about a minute on one core."""
 
-from collections.abc import Sequence
-from functools import partial
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
-from cellweave.learning.batches import SIDE
+from cellweave.learning.batches import Batch, cut_batch
 from cellweave.learning.examples import Example
-from cellweave.learning.fit import Trainer, rate_share
-from cellweave.learning.lessons import Lesson
+from cellweave.learning.fit import Trainer
 from cellweave.learning.saving import from_onnx, to_onnx
-from cellweave.learning.simulated import simulated_plane, simulated_stack
-from cellweave.learning.sources import Source, batches
-from cellweave.learning.variants import make_variant
 from cellweave.models.builtin.model import Model
 from cellweave.progress import Advance
-from cellweave.simulate.fields import log_uniform
 
-_HELD = 36  # examples of each source
-_CALIBRATION_BATCHES = 6
+_PLANES, _SIDE = 6, 64  # of a batch; small, as most of a wider plane would be unlabelled
+_RATE = 4e-3
+_WARM_UP = 10  # steps
+_LARGEST_TUNED = 50_000  # weights in a layer; the deep ones are larger, and a few labels would overfit them
+_BLENDS = (1.0, 0.5)
+_CALIBRATION_BATCHES = 16
 
 
 def tune(
-    model: Model,
-    lessons: Sequence[Lesson],
-    steps: int,
-    advance: Advance,
-    seed: int = 0,
-    rate: float = 2e-3,
-    share: float = 0.7,
-) -> Model:
-    """Return the model after `steps` more steps of training, with that `share` of planes from the lessons."""
-    # Simulated examples keep the network from forgetting, and so its classifiers valid.
-    sources = [
-        Source(partial(_variant, model, lessons), share, 150 if len(lessons[0].labels) > 1 else 30, _HELD),
-        Source(simulated_stack, 0.7 * (1 - share), 100, _HELD),
-        Source(simulated_plane, 0.3 * (1 - share), 10, _HELD, flat=True),
-    ]
-    trainer, threads = Trainer(from_onnx(model.data)), torch.get_num_threads()
-    torch.set_num_threads(1)  # sums, and so weights, would differ with the number of threads
-    try:
-        stream = batches(sources, np.random.default_rng(seed))
-        for step, batch in enumerate(islice(stream, steps)):
-            trainer.step(batch, rate * rate_share(step, steps))
+    model: Model, examples: Sequence[Example], shares: np.ndarray, steps: int, advance: Advance
+) -> list[Model]:
+    """Return the model after `steps` more steps, and one whose weights are halfway there."""
+    rng = np.random.default_rng(0)
+
+    def batch() -> Batch:
+        chosen = rng.choice(len(examples), _PLANES, p=shares / shares.sum())
+        return cut_batch([examples[number] for number in chosen], rng, _SIDE)
+
+    start, network = from_onnx(model.data), from_onnx(model.data)
+    for weights in network.parameters():
+        weights.requires_grad_(weights.numel() <= _LARGEST_TUNED)
+    with _one_thread():
+        trainer = Trainer(network)
+        for step in range(steps):
+            trainer.step(batch(), _RATE * min((step + 1) / _WARM_UP, 1 - step / steps))
             advance((step + 1) / steps)
-        planes = np.concatenate([b[0][..., :SIDE, :SIDE] for b in islice(stream, _CALIBRATION_BATCHES)])
-        return Model(to_onnx(trainer.network, planes, model.record), model.device, model.name)
+        planes = np.concatenate([batch()[0] for _ in range(_CALIBRATION_BATCHES)])
+        first, last = (
+            start.state_dict(),
+            {name: value.clone() for name, value in network.state_dict().items()},
+        )
+        models = []
+        for blend in _BLENDS:
+            network.load_state_dict({name: first[name].lerp(last[name], blend) for name in first})
+            models.append(Model(to_onnx(network, planes, model.record), model.device, model.name))
+    return models
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums, and so weights, would differ with the number of threads."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
     finally:
         torch.set_num_threads(threads)
-
-
-def _variant(model: Model, lessons: Sequence[Lesson], rng: np.random.Generator) -> Example:
-    lesson = lessons[int(rng.integers(len(lessons)))]
-    return make_variant(lesson, model.best_widths[lesson.kind] * log_uniform(0.8, 1.25, rng), rng)

@@ -1,0 +1,122 @@
+"""What the network is taught of an annotated window: the user's labels, and weakly its own sure objects.
+
+Unlabelled ground is not background. But with a few labels alone the network would drift everywhere else.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from cellweave.labels.counts import sizes
+from cellweave.learning.annotations import ELSEWHERE, Annotation
+from cellweave.learning.examples import Example, Truth
+from cellweave.learning.sections import solids
+from cellweave.models.builtin.maps import view_axes
+from cellweave.models.builtin.model import Model
+from cellweave.models.builtin.segmenting import working_pixels
+from cellweave.objects import Objects
+from cellweave.resample import nearest, resample_labels
+
+SURE = 0.75
+_WEAK = 0.15  # the weight of the model's own word, against the user's
+_RING = 5  # voxels around a labelled object that are known not to belong to it
+_BAND = 2  # voxels to either side of the model's own outlines, which only the user's labels may place
+_PLACES, _WEAK_PLACES = 1600, 400
+
+
+@dataclass(frozen=True)
+class Trust:
+    """Which of the model's own findings may stand in for labels."""
+
+    objects: bool = True
+    background: bool = True
+
+
+def make_example(model: Model, annotation: Annotation, found: Mapping[str, Objects], trust: Trust) -> Example:
+    """Return the window on the network's grid.
+
+    `found` holds the model's candidates of each kind that is to be taught, however unlikely they are.
+    """
+    stained, kind = annotation.stained, annotation.kind
+    pixel = working_pixels(model, stained, annotation.widths)[kind]
+    shape = stained.grid(pixel)
+    own = {name: _on_grid(objects.labels, shape) for name, objects in found.items()}
+    weights = {name: _weak_weights(own[name], objects.confidence, trust) for name, objects in found.items()}
+    axes = sorted(set(view_axes(shape)))
+    candidates = own[kind]
+    labels, empty, scope = _drawn(annotation, candidates)
+    if annotation.section and annotation.section.axis in axes:
+        axes += [annotation.section.axis] * 3
+    own[kind], known, doubted = _merged(labels, empty, candidates, kind)
+    weights[kind][doubted] = 0
+    weights[kind][known & scope] = 1
+    weights[kind][nearest(annotation.labels == ELSEWHERE, shape)] = 0
+    taught = np.where(labels > 0, own[kind], candidates * empty) * scope
+    places = _places(taught, (weights[kind] > 0) & (own[kind] > 0))
+    truth = {name: Truth(own[name], weights[name]) for name in found}
+    return Example(stained.at(pixel), truth, [list(stained.channels)], axes, places)
+
+
+def _on_grid(labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return resample_labels(labels.clip(0).astype(np.uint32), (labels > 0) * np.uint8(255), shape)
+
+
+def _near(mask: np.ndarray, reach: int) -> np.ndarray:
+    return ndimage.maximum_filter(mask, 2 * reach + 1)
+
+
+def _drawn(annotation: Annotation, found: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the labels and the known background on the grid of `found`, and where they were drawn."""
+    shape, section, empty = found.shape, annotation.section, annotation.empty
+    if not section:
+        return _on_grid(annotation.labels, shape), nearest(empty, shape), np.ones(shape, bool)
+    axis, flat = section.axis, tuple(1 if axis == section.axis else side for axis, side in enumerate(shape))
+    # However the grids lie, the slice keeps at least one plane.
+    zoom = shape[axis] / empty.shape[axis]
+    middle, reach = (section.index + 0.5) * zoom, max(0.3 * zoom, 1)
+    drawn = slice(max(round(middle - reach), 0), min(round(middle + reach), shape[axis]))
+    plane = _on_grid(annotation.labels[section.region], flat).squeeze(axis)
+    labels = np.moveaxis(solids(plane, drawn, np.moveaxis(found, axis, 0)), 0, axis)
+    scope = np.zeros(shape, bool)
+    np.moveaxis(scope, axis, 0)[drawn] = True
+    return np.ascontiguousarray(labels), scope & nearest(empty[section.region], flat), scope
+
+
+def _weak_weights(found: np.ndarray, confidence: np.ndarray, trust: Trust) -> np.ndarray:
+    """Return weights for the sure objects and the clear background, but for the outlines between the two."""
+    trusted = np.append(trust.background, trust.objects & (confidence[1:] >= SURE))[found]
+    return (trusted & ~(_near(found > 0, _BAND) & _near(found == 0, _BAND))) * np.float32(_WEAK)
+
+
+def _merged(labels: np.ndarray, empty: np.ndarray, found: np.ndarray, kind: str) -> tuple[np.ndarray, ...]:
+    """Return the user's labels laid over the model's, where those are known, and what they put in doubt."""
+    drawn, size = labels > 0, sizes(found)
+    ring = _near(drawn, _RING)
+
+    def share(mask: np.ndarray) -> np.ndarray:
+        return np.bincount(found[mask], minlength=len(size)) / np.maximum(size, 1)
+
+    # An outline that is too loose leaves a shell, which is background. A merge leaves another object.
+    overruled = share(drawn | empty) > 0.2
+    replaced = overruled & (share(ring | empty) > 0.85)
+    overruled[0] = replaced[0] = False
+    others = found * ~(replaced[found] | drawn | empty)
+    outside = ring & (others == 0)
+    if kind == "cells":  # in a tissue, that shell is part of a neighbour
+        outside &= (found == 0) | ~_near(others > 0, _RING)
+    merged = np.where(drawn, labels + np.uint32(len(size)), others)
+    return merged, drawn | empty | outside, overruled[found] | ring & (others == 0)
+
+
+def _places(taught: np.ndarray, weak: np.ndarray) -> np.ndarray:
+    """Return voxels near the taught objects, nearly as many for a small one, and some in the `weak` ones."""
+    rng, voxels, others = np.random.default_rng(0), np.flatnonzero(taught), np.flatnonzero(weak)
+    chosen = rng.choice(others if len(others) else taught.size, _WEAK_PLACES)
+    if len(voxels):
+        chances = sizes(taught)[taught.ravel()[voxels]] ** -0.7
+        chosen = np.append(chosen, rng.choice(voxels, _PLACES, p=chances / chances.sum()))
+    places = np.column_stack(np.unravel_index(chosen, taught.shape))
+    # Planes that just miss an object teach where it ends.
+    return (places + rng.integers(-_BAND, _BAND + 1, places.shape)).clip(0, np.subtract(taught.shape, 1))
