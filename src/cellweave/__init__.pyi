@@ -1,5 +1,4 @@
 from . import study as study
-from .api.batch import Batch as Batch
 from .api.batch import batch as batch
 from .api.calibrate import calibrate as calibrate
 from .api.compare import Comparison as Comparison
@@ -18,6 +17,7 @@ from .api.segment import segment as segment
 from .api.train import train as train
 from .errors import InputError as InputError
 from .io.images import open_image as open_image
+from .io.store.batches import Batch as Batch
 from .io.store.results import read_result as read_result
 from .models.adapters.protocol import PlaneModel as PlaneModel
 from .models.builtin.model import Model as Model

@@ -44,7 +44,7 @@ def test_one_bad_image_of_fifty_fails_alone_and_a_rerun_does_only_what_changed(c
     assert images["unusual"][1].startswith("objects: 1, typically 4")
     joint = pd.read_csv(out / "cells.csv")
     assert len(joint) == 48 * 4 + 1
-    own = joint[joint["image"] == "s3"].drop(columns=["image", "group"]).reset_index(drop=True)
+    own = joint[joint["image"] == "s3"].drop(columns=["image", "group", "verdict"]).reset_index(drop=True)
     pd.testing.assert_frame_equal(own, pd.read_csv(out / "results/s3/cells.csv"), check_dtype=False)
     page = (out / "report.html").read_text()
     assert page.index("s7") < page.index('href="results/s30/report.html"') < page.index("results/s0/")
@@ -89,7 +89,7 @@ def test_a_batch_passes_options_to_another_model_and_is_not_taken_for_a_result(c
     assert cli("batch", save(tmp_path / "con.tif"), "--nucleus", 0, "--out", out, *options).exit_code == 0
     result = cellweave.read_result(out / "results/con_")
     assert (len(result.table), result.run["settings"]["model_options"]) == (4, {"level": 0.5})
-    for command in (["review"], ["export", "--to", "obj"], ["info"]):
+    for command in (["review"], ["info"]):
         assert f"is a batch. Give one of its results, such as {result.folder}" in cli(*command, out).stderr
     assert "is a result, not an image" in cli("info", result.folder).stderr
 

@@ -38,7 +38,7 @@ def test_views_have_true_proportions_and_the_gallery_starts_with_the_least_certa
     assert re.findall(r"Label (\d+)", page)[:3] == ["12", "11", "10"]
     assert "<dt>too thin</dt><dd>37</dd>" in page
     assert "<dt>no nucleus</dt><dd>1</dd>" in page
-    assert all(url.startswith("data:") for url in re.findall(r'(?:src|href)="([^"]*)"', page))
+    assert all(url.startswith("data:") for url in re.findall(r'(?:src|<link.*href)="([^"]*)"', page))
 
 
 @pytest.mark.parametrize("has_image", [False, True])

@@ -5,39 +5,40 @@ import inspect
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
+from cellweave.api.batch_summary import Summary
 from cellweave.api.isolate import choose_channels, isolate
 from cellweave.api.segment import segment
 from cellweave.errors import InputError
-from cellweave.io.naming.file_sets import readable
+from cellweave.io.samples.design import DESIGN_OPTIONS, Design
 from cellweave.io.samples.listing import find_samples
 from cellweave.io.samples.sample import Listing, Sample
 from cellweave.io.samples.skipped_and_failed import skipped_table, write_accounts
-from cellweave.io.store.batches import BatchFolder, read_options
-from cellweave.io.store.output import check_folder, own_file
+from cellweave.io.store.batches import PATH_OPTIONS, Batch, BatchFolder, read_options
+from cellweave.io.store.output import check_folder
 from cellweave.io.store.ownership import reason_to_keep
-from cellweave.io.store.results import Folder, read_run, result_tables
+from cellweave.io.store.provenance import open_input
+from cellweave.io.store.results import Folder, read_run, result_labels
 from cellweave.io.store.scratch import locked
-from cellweave.io.store.tables import write_table, write_tables
+from cellweave.measurement.calls import CALL_OPTIONS, parse_calls
 from cellweave.models.builtin.layout import ROLES
 from cellweave.parallel.memory import BASE, labels_need, most_need, parse_memory
 from cellweave.parallel.pool import Failure, Pool
 from cellweave.parallel.resume import changed_setting, run_samples, spelled, still_to_do, with_note
 from cellweave.pipeline.channels import resolve_roles
+from cellweave.pipeline.crop import Crop
 from cellweave.progress import hide_progress, say, step
-from cellweave.report.batch import MEASURES, outliers_first, write_summary
+from cellweave.stack import Stack
 from cellweave.threads import limit_threads, thread_count
 from cellweave.words import counted
 
 _COMMANDS: dict[str, Callable[..., object]] = {"segment": segment, "isolate": isolate}
 _STAINS = {"segment": ROLES, "isolate": ("channel", "nucleus")}
-_COLUMNS = ["image", "group", *MEASURES, "seconds", "error", "file", "result"]
+_SHEET_OPTIONS = _STAINS | {"segment": (*ROLES, "mask")}
 _RESOURCES = ("workers", "memory", "scheduler")
 _TYPES = {
     bool: "true or false",
@@ -45,22 +46,6 @@ _TYPES = {
     int | None: "a whole number",
     float | None: "a number",
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """A finished batch. `images` is ``images.csv``: a row per image, with failures and outliers first."""
-
-    folder: Path
-    images: pd.DataFrame = field(repr=False)
-    skipped: pd.DataFrame = field(repr=False)
-    """The `file` and the `reason` of everything in the source that is not an image."""
-
-    @property
-    def failed(self) -> dict[str, str]:
-        """The message of each image that failed, by its name."""
-        rows = self.images[self.images["error"] != ""]
-        return dict(zip(rows["image"], rows["error"], strict=True))
 
 
 def batch(
@@ -86,7 +71,9 @@ def batch(
         Allow other settings than before, and replace the results that they change.
     **options
         `command` ("segment" or "isolate"), that command's options, and `workers`, `memory` and `scheduler`
-        for the batch as a whole.
+        for the batch as a whole. Thresholds for `positive`, and `cell_types`, are found once for all images.
+        Groups are compared as these say: `group_by` (columns of the sheet), `control` (a group), `unit`
+        (the column that names independent samples) and `include_poor`.
 
     Examples
     --------
@@ -99,45 +86,103 @@ def batch(
     }
     command = str(options.pop("command", "segment")).lower()
     _check_options(command, options)
-    for name in ("model", "score_model"):  # workers may be in another folder
-        if isinstance(path := options.get(name), str | os.PathLike) and Path(path).is_file():
-            options[name] = Path(path).resolve()
-    workers, memory, scheduler = (options.pop(name, None) for name in _RESOURCES)
-    budget = parse_memory(memory)
+    sources = [Path(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
+    plan = _Plan.of(command, options)
+    listing = find_samples(sources, _SHEET_OPTIONS[command], plan.each_image)
+    return _run_batch(plan, _COMMANDS[command], listing, sources, Path(out), overwrite)
+
+
+def measure_batch(
+    source: Path,
+    measure: Callable[..., object],
+    out: Folder | None,
+    overwrite: bool,
+    options: Mapping[str, Any],
+) -> Batch:
+    """Make a new batch by calling `measure` on each result of a finished one, whose design it keeps."""
+    options = {name: value for name, value in options.items() if value is not None}
+    if out is None:
+        raise InputError("Measuring a batch makes a new one. Name its folder with --out.")
+    for name in options.keys() & {"image", "nuclei", "axes", "scene", "channel_names"}:
+        raise InputError(
+            f"--{name.replace('_', '-')} is for one image, and {source} is a batch. Leave it out."
+        )
+    earlier = BatchFolder(source.resolve())
+    if Path(out).resolve() == earlier.path:
+        raise InputError(f"Writing {out} would change the batch that is measured. Choose another --out.")
+    design = {name: value for name, value in (earlier.settings() or {}).items() if name in DESIGN_OPTIONS}
+    plan = _Plan.of("measure", design | options)
+    listing = Listing([replace(sample, options=plan.each_image) for sample in earlier.finished()])
+    return _run_batch(plan, measure, listing, [source], Path(out), overwrite)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A batch's options, by what they act on. Only a change in `each_image` makes images be done again."""
+
+    command: str
+    each_image: dict[str, Any]
+    calls: dict[str, Any]
+    design: dict[str, Any]
+    resources: dict[str, Any]
+
+    @classmethod
+    def of(cls, command: str, options: Mapping[str, Any]) -> _Plan:
+        rest = dict(options)
+        for name in PATH_OPTIONS:  # workers may be in another folder
+            if isinstance(path := rest.get(name), str | os.PathLike) and Path(path).exists():
+                rest[name] = Path(path).resolve() if name == "mask" or Path(path).is_file() else path
+        parts = [
+            {name: rest.pop(name) for name in names if name in rest}
+            for names in (CALL_OPTIONS, DESIGN_OPTIONS, _RESOURCES)
+        ]
+        return cls(command, rest, *parts)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        settings = {"command": self.command, **self.each_image, **self.calls, **self.design}
+        return json.loads(json.dumps(settings, default=spelled))
+
+
+def _run_batch(
+    plan: _Plan, run: Callable[..., object], listing: Listing, sources: list[Path], out: Path, overwrite: bool
+) -> Batch:
+    command, samples, folder = plan.command, listing.samples, BatchFolder(out.resolve())
+    workers, memory, scheduler = map(plan.resources.get, _RESOURCES)
+    budget, design = parse_memory(memory), Design.of(samples, **plan.design)
     with limit_threads(workers):
         cores = thread_count()
-    sources = [Path(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
-    listing = find_samples(sources, _STAINS[command], options)
-    samples = listing.samples
-    folder = BatchFolder(Path(out).resolve())
-    settings = json.loads(json.dumps({"command": command, **options}, default=spelled))
     say(f"{counted(len(samples), 'images')}. The first:")
-    need = BASE + _largest_need(command, samples)
+    need, calls = _check_images(plan, samples)
     if folder.settings() is None:
-        check_folder(Path(out), None, True, [*sources, *(sample.path for sample in samples)])
+        check_folder(out, None, True, [*sources, *(sample.path for sample in samples)])
     # What one image may use decides its labels, so it must not depend on the number of workers.
-    share = int(min(need, budget))
+    share = int(min(BASE + need, budget))
     processes = max(min(cores, (budget - BASE) // share), 1)
-    if options.keys() & {"adapt", "device", "model"}:
+    if plan.each_image.keys() & {"adapt", "device", "model"}:
         processes = 1  # their memory is not ours to estimate, and there may be one GPU
-    with locked(folder.path, Path(out)), Pool(processes, cores // processes, scheduler) as pool:
-        _check_settings(folder, settings, overwrite)
-        folder.begin(settings)
+    if command == "measure":
+        processes = 1  # starting workers takes longer than measuring, which uses threads
+    with locked(folder.path, out), Pool(processes, cores // processes, scheduler) as pool:
+        _check_settings(folder, plan.settings, overwrite)
+        folder.begin(plan.settings)
         if pool.remote and memory is None:
             share = pool.task_memory() or share
         waiting = still_to_do(
             samples, {sample.name: folder.stamp(sample.name) for sample in samples}, command
         )
         title, errors = f"Running {command} on {counted(len(waiting), 'images')}", {}
-        work = partial(_run, folder, command, share)
-        for sample, stamp, outcome in run_samples(title, work, waiting, command, pool, Path(out), listing):
+        work = partial(_run, folder, run, {} if command == "isolate" else {"memory": share})
+        for sample, stamp, outcome in run_samples(title, work, waiting, command, pool, out, listing):
             if isinstance(outcome, Failure):
                 errors[sample.name] = outcome.message
             else:
                 folder.mark(sample.name, stamp)
         with step("Joining the tables"):
-            write_accounts(folder.path, listing, errors, _STAINS[command])
-            return Batch(Path(out), _summarise(folder, listing, errors, settings), skipped_table(listing))
+            if command in _STAINS:
+                write_accounts(folder.path, listing, errors, _STAINS[command])
+            images, groups = Summary(folder, listing, design, errors).write(calls, pool)
+            return Batch(out, images, skipped_table(listing), groups)
 
 
 def _check_options(command: str, options: Mapping[str, Any]) -> None:
@@ -145,6 +190,7 @@ def _check_options(command: str, options: Mapping[str, Any]) -> None:
         raise InputError(f"A batch cannot run {command!r}. Use --command segment or --command isolate.")
     known = {**inspect.signature(_COMMANDS[command]).parameters}
     known |= {name: inspect.signature(segment).parameters[name] for name in _RESOURCES}
+    known |= {name: inspect.signature(Design.of).parameters[name] for name in DESIGN_OPTIONS}
     for name in ("image", "out", "overwrite", "nuclei", "channel_names"):  # these differ from image to image
         known.pop(name, None)
     for name, value in options.items():
@@ -163,88 +209,53 @@ def _check_settings(folder: BatchFolder, settings: Mapping[str, Any], overwrite:
     before = folder.settings()
     if overwrite or before is None or not any(folder.path.glob("results/*/run.json")):
         return
-    if change := changed_setting(before, settings):
+    free = dict.fromkeys([*CALL_OPTIONS, *DESIGN_OPTIONS])  # these replace no labels
+    if change := changed_setting(before | free, {**settings, **free}):
         raise InputError(
             f"The batch in {folder.path} {change}. Give the same options as before, choose another --out, "
             "or add --overwrite to replace its results."
         )
 
 
-def _largest_need(command: str, samples: list[Sample]) -> float:
-    """Read the headers, and return the bytes that an image may need. If none is usable, raise its error."""
-    needs, errors = [], []
+def _check_images(plan: _Plan, samples: list[Sample]) -> tuple[float, dict[str, Any]]:
+    """Read the headers. Return the bytes that an image may need, and the calls with their channels' names.
+
+    If the options suit no image, raise the first one's error.
+    """
+    needs, errors, calls = [], [], None
     for sample in samples:
-        given = sample.options.get
         try:
-            stack = sample.open()
-            if command == "segment":
-                roles = resolve_roles(stack, *map(given, ROLES))
-                needs.append(most_need(stack, roles))
-            else:
-                choose_channels(stack, given("channel"), given("nucleus"))
-                needs.append(labels_need(stack))
+            stack, need = _check_image(plan.command, sample)
+            needs.append(need)
+            if calls is None:
+                calls = parse_calls(stack, **plan.calls)
+                say(stack.describe() if stack else sample.name)
         except InputError as error:
             errors.append(with_note(error.message, sample))
-            continue
-        if len(needs) == 1:
-            say(stack.describe())
-    if not needs:
+    if calls is None:
         raise InputError(f"None of the images can be used. {errors[0]}")
-    return max(needs)
+    return max(needs), calls
 
 
-def _run(folder: BatchFolder, command: str, memory: int, sample: Sample) -> None:
+def _check_image(command: str, sample: Sample) -> tuple[Stack | None, float]:
+    given = sample.options.get
+    if command == "measure":
+        labels = next(iter(result_labels(sample.path).values()))
+        return open_input(read_run(sample.path), folder=sample.path), labels_need(labels)
+    stack = sample.open()
+    if command == "isolate":
+        choose_channels(stack, given("channel"), given("nucleus"))
+        return stack, labels_need(stack)
+    Crop.parse(stack, given("crop"), given("downsample"))
+    return stack, most_need(stack, resolve_roles(stack, *map(given, ROLES)))
+
+
+def _run(folder: BatchFolder, run: Callable[..., object], limits: dict[str, int], sample: Sample) -> None:
     if folder.settings() is None:
         raise InputError(f"A worker cannot see {folder.path}. Put --out on a file system that all share.")
-    limits = {"memory": memory} if command == "segment" else {}
     result = folder.result(sample.name)
     if result.is_dir() and (kept := reason_to_keep(result, "run.json")):
         raise InputError(f"It needs doing again, but {result} holds {kept}. Rename or delete that folder.")
     folder.mark(sample.name, "")
     with hide_progress():
-        _COMMANDS[command](sample.image(), out=result, overwrite=True, **sample.options, **limits)
-
-
-def _summarise(
-    folder: BatchFolder, listing: Listing, errors: dict[str, str], settings: Mapping[str, Any]
-) -> pd.DataFrame:
-    """Write the joint table, a row per image, and the page. Only one image's table is held at a time."""
-
-    def table_of(sample: Sample) -> pd.DataFrame:
-        return result_tables(folder.result(sample.name))[0].assign(image=sample.name, group=sample.group)
-
-    samples = listing.samples
-    rows, columns = [], dict.fromkeys(["image", "group"])
-    for sample in samples:
-        row: dict[str, Any] = {
-            "image": sample.name,
-            "group": sample.group,
-            "file": readable(str(sample.path)),
-        }
-        try:
-            if sample.name not in errors:
-                table, run = table_of(sample), read_run(folder.result(sample.name))
-                columns |= dict.fromkeys(table)
-                row |= {
-                    "result": folder.result(sample.name).relative_to(folder.path).as_posix(),
-                    "objects": len(table),
-                    "median_volume_um3": table["volume_um3"].astype(float).dropna().median(),
-                    "median_confidence": table["confidence"].astype(float).dropna().median(),
-                    "quality": pd.Series(
-                        [part.get("quality") for part in run["details"]], dtype=float
-                    ).mean(),
-                    "seconds": sum(run["seconds"].values()),
-                }
-        except InputError as error:
-            errors[sample.name] = readable(error.message)
-        rows.append(row | {"error": errors.get(sample.name, "")})
-    images = outliers_first(pd.DataFrame(rows, columns=_COLUMNS).astype({"objects": "Int64"}))
-    with own_file(folder.path / "cells.csv") as path:
-        write_tables(
-            path, list(columns), (table_of(sample) for sample in samples if sample.name not in errors)
-        )
-    with own_file(folder.path / "images.csv") as path:
-        write_table(path, images)
-    with own_file(folder.path / "report.html") as path:
-        write_summary(path, folder.path.name, images, skipped_table(listing), settings)
-    return images
+        run(sample.image(), out=result, overwrite=True, **sample.options, **limits)

@@ -5,10 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.io.export import imagej, meshes, ome_zarr, outlines, single_cell
 from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_labels, read_labels
+from cellweave.io.samples.design import describe, renamed_apart
+from cellweave.io.store.batches import BatchFolder, is_batch
 from cellweave.io.store.output import check_folder, whole_folder, write_record
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import Folder, is_result, read_result
@@ -22,11 +25,13 @@ from cellweave.pipeline.inputs import time_points
 from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import Advance, say, step
 from cellweave.result import Result
-from cellweave.stack import complete_size
+from cellweave.stack import Stack, complete_size
 from cellweave.surfaces.colours import colour_objects, type_colours
 from cellweave.surfaces.meshes import Mesh, mesh_mask, mesh_objects
 from cellweave.surfaces.outlines import outline_objects
 from cellweave.surfaces.simplify import simplify
+from cellweave.verdicts import worst_of
+from cellweave.words import counted
 
 FORMATS = (*meshes.WRITERS, "ome-zarr", "anndata", "imagej", "geojson")
 
@@ -51,7 +56,8 @@ def export(
 
     Parameters
     ----------
-    result : Result, result folder, or any label volume
+    result : Result, result folder, batch folder, or any label volume
+        A batch gives one AnnData for all its images, or else a folder for each.
     to : {"obj", "glb", "ply", "stl", "ome-zarr", "anndata", "imagej", "geojson"}
     out : path, optional
         By default beside the result, as ``result-obj``.
@@ -76,38 +82,76 @@ def export(
     source = result.folder if isinstance(result, Result) else result
     folder = _folder(out, source, to)
     check_folder(folder, _RECORD, overwrite, [image, None if is_result(source) else source])
-    result = _load(result, voxel_size, memory)
-    stack = open_input(result.run, image, folder=result.folder) if to == "ome-zarr" else None
-    if stack and (stack.n_times, *stack.shape) != (result.n_times, *result.objects.shape[-3:]):
-        raise InputError(
-            f"{stack.source.name} is not on the labels' grid. Give their own image with --image."
-        )
-    check_folder(folder, _RECORD, overwrite, [stack and stack.source.path])
+    if is_batch(source) and image is not None:
+        raise InputError(f"--image is for one result, and {source} is a batch. Leave it out.")
+
+    def write(partial: Path, result: Result) -> None:
+        stack = _image(result, image) if to == "ome-zarr" else None
+        check_folder(folder, _RECORD, overwrite, [stack and stack.source.path])
+        _write(partial, result, stack, to, smooth, reduce)
+
+    single = None if is_batch(source) else _load(result, voxel_size, memory)
     with whole_folder(folder, _RECORD, overwrite) as partial:
-        if stack:
-            with step("Writing the image") as advance:
-                ome_zarr.write_image(partial / "image.ome.zarr", stack, advance)
-        if to == "anndata":
-            with step("Writing the table"):
-                single_cell.write_anndata(partial / f"{result.kind}.h5ad", result)
+        if single:
+            write(partial, single)
+        elif to == "anndata":
+            _write_joint_anndata(partial, BatchFolder(Path(str(source))), voxel_size)
         else:
-            for name in result.volumes:
-                with step(f"Writing the {name}") as advance:
-                    if to in meshes.WRITERS:
-                        _write_meshes(partial, result, name, to, smooth, reduce, advance)
-                    else:
-                        _write_labels(partial, result, name, to, stack is not None, advance)
+            for sample in BatchFolder(Path(str(source))).finished():
+                (partial / sample.path.name).mkdir()
+                write(partial / sample.path.name, _load(sample.path, voxel_size, memory))
         names = sorted(entry.name for entry in partial.iterdir())
         record = {
             "format": _RECORD_FORMAT,
             "to": to,
-            "voxel_size_um": result.voxel_size,
+            "voxel_size_um": single and single.voxel_size,
             "smooth": smooth,
             "reduce": reduce,
             "files": names,
         }
         write_record(partial / _RECORD, record)
     return [folder / name for name in names]
+
+
+def _image(result: Result, image: ImageLike | None) -> Stack | None:
+    stack = open_input(result.run, image, folder=result.folder)
+    if stack and (stack.n_times, *stack.shape) != (result.n_times, *result.objects.shape[-3:]):
+        raise InputError(
+            f"{stack.source.name} is not on the labels' grid. Give their own image with --image."
+        )
+    return stack
+
+
+def _write(folder: Path, result: Result, stack: Stack | None, to: str, smooth: int, reduce: float) -> None:
+    if stack:
+        with step("Writing the image") as advance:
+            ome_zarr.write_image(folder / "image.ome.zarr", stack, advance)
+    if to == "anndata":
+        with step("Writing the table"):
+            single_cell.anndata_of(result).write_h5ad(folder / f"{result.kind}.h5ad")
+        return
+    for name in result.volumes:
+        with step(f"Writing the {name}") as advance:
+            if to in meshes.WRITERS:
+                _write_meshes(folder, result, name, to, smooth, reduce, advance)
+            else:
+                _write_labels(folder, result, name, to, stack is not None, advance)
+
+
+def _write_joint_anndata(folder: Path, batch: BatchFolder, voxel_size: VoxelSizeLike) -> None:
+    samples, parts, verdicts = batch.finished(), {}, {}
+    with step("Writing the table") as advance:
+        for sample in samples:
+            result = _load(sample.path, voxel_size, None)
+            parts[sample.name] = single_cell.anndata_of(result)
+            verdicts[sample.name] = (worst_of(result.run["details"]) or {}).get("verdict")
+            advance(len(parts) / len(samples))
+        images = renamed_apart(describe(samples), ["verdict"]).assign(
+            verdict=pd.Series(verdicts, dtype=object)
+        )
+        single_cell.joined(parts, images).write_h5ad(folder / f"{result.kind}.h5ad")
+    if poor := list(verdicts.values()).count("poor"):
+        say(f"It includes {counted(poor, 'images')} with the verdict poor: see obs['verdict'].")
 
 
 def _check_options(to: str, smooth: int, reduce: float, image: ImageLike | None) -> None:
@@ -129,7 +173,9 @@ def _folder(out: Folder | None, source: object, to: str) -> Path:
     if not isinstance(source, str | Path):
         raise InputError("This result is in no folder. Say where to write with `out`.")
     path = Path(source).resolve() if Path(source).name in ("", "..") else Path(source)
-    return path.with_name(f"{path.name if is_result(path) else path.stem.removesuffix('.ome')}-{to}")
+    return path.with_name(
+        f"{path.name if is_result(path) or is_batch(path) else path.stem.removesuffix('.ome')}-{to}"
+    )
 
 
 def _load(source: Result | ImageLike, voxel_size: VoxelSizeLike, memory: Memory) -> Result:

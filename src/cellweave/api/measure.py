@@ -10,6 +10,7 @@ import pandas as pd
 from cellweave.errors import InputError
 from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_image, open_labels, read_labels
 from cellweave.io.readers.headers import Scene
+from cellweave.io.store.batches import Batch, is_batch
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import (
     Folder,
@@ -54,14 +55,15 @@ def measure(
     memory: Memory = None,
     scheduler: Scheduler = None,
     overwrite: bool = False,
-) -> Result:
+) -> Result | Batch:
     """Measure the size, shape, neighbours and intensities of every object of a label volume.
 
     Parameters
     ----------
     labels : path or array
         ZYX or TZYX labels, whose ids are kept. Or a result folder, which brings its nuclei, its image,
-        its confidences and the corrections that were made in review.
+        its confidences and the corrections that were made in review. Or a batch's folder, which gives
+        a new `Batch`.
     image : path or array, optional
         Gives the intensities. `axes`, `scene` and `channel_names` say how to read it.
     nuclei : path or array, optional
@@ -86,6 +88,13 @@ def measure(
     >>> "cell_mean_Ecad" in cellweave.measure("labels.tif", "embryo.ome.tif").table
     True
     """
+    if is_batch(labels):
+        options = {
+            name: value for name, value in locals().items() if name not in ("labels", "out", "overwrite")
+        }
+        from cellweave.api.batch import measure_batch  # slow to import, as it can segment too
+
+        return measure_batch(Path(labels), measure, out, overwrite, options)
     inputs = [labels, image, nuclei]
     stack = None if image is None else open_image(image, axes=axes, scene=scene, channel_names=channel_names)
     given, earlier, reviewed, roles = {"cells": labels}, None, [], {}

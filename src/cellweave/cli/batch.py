@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 import cellweave
-from cellweave.cli import options, other_models
+from cellweave.cli import options, other_models, paper_options
 from cellweave.cli.isolate import Channel
-from cellweave.words import counted
+from cellweave.cli.outcome import announce_batch
 
 _Width = Annotated[float | None, typer.Option(metavar="UM", help="As in segment.")]
 _Name = Annotated[str | None, typer.Option(metavar="NAME", help="As in segment.")]
@@ -41,6 +41,23 @@ def batch(
     device: _Name = None,
     method: _Name = None,
     drop: Annotated[str | None, typer.Option(metavar="FLAG,..", help="As in segment.")] = None,
+    crop: paper_options.Crop = None,
+    positive: options.Positive = None,
+    cell_types: options.CellTypes = None,
+    type_markers: options.TypeMarkers = None,
+    group_by: Annotated[
+        str | None, typer.Option(metavar="COLUMN,..", help="Compare by these columns of the sheet.")
+    ] = None,
+    control: Annotated[
+        str | None, typer.Option(metavar="GROUP", help="Compare the others with this one.")
+    ] = None,
+    unit: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="What is independent: replicate, well or image by default."),
+    ] = None,
+    include_poor: Annotated[
+        bool | None, typer.Option("--include-poor", help="Count images with the verdict poor too.")
+    ] = None,
     channel: Channel = None,
     recipe: Annotated[str | None, typer.Option(metavar="NAME", help="As in isolate.")] = None,
     workers: options.Workers = None,
@@ -49,12 +66,4 @@ def batch(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Allow other settings than before.")] = False,
 ) -> None:
     """Segment many images with one set of options. Repeat it to resume."""
-    done = cellweave.batch(**locals())
-    count, unusual = len(done.images), int((done.images["unusual"] != "").sum())
-    typer.echo(f"{count - len(done.failed):,} of {counted(count, 'images')} done, {unusual:,} unusual.")
-    if len(done.skipped):
-        typer.echo(f"{counted(len(done.skipped), 'files')} gave no image: see {out / 'skipped.csv'}")
-    typer.echo(f"Open {out / 'report.html'}")
-    if done.failed:
-        typer.echo(f"{len(done.failed):,} failed: {', '.join(done.failed)}", err=True)
-        raise typer.Exit(1)
+    announce_batch(cellweave.batch(**locals()))

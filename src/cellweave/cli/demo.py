@@ -13,9 +13,18 @@ from cellweave.cli.outcome import announce
 def demo(
     out: options.Out = Path("cellweave-demo"),
     study: Annotated[bool, typer.Option("--study", help="Simulate a study of single cells instead.")] = False,
+    experiment: Annotated[
+        bool,
+        typer.Option("--experiment", help="Only write the images and the sheet of a simulated experiment."),
+    ] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Segment a simulated tissue, and compare the result with its known cells."""
+    if experiment:
+        from cellweave.api.demo_experiment import write_experiment
+
+        typer.echo(f"Wrote the images, and {write_experiment(out, overwrite)}")
+        return
     if study:
         page = cellweave.study.demo(out, overwrite=overwrite)
         typer.echo(f"{cellweave.study.evaluate(out / 'study').summary()}\nOpen {page}")

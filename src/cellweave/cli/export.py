@@ -10,7 +10,7 @@ from cellweave.cli import options
 
 
 def export(
-    result: Annotated[Path, typer.Argument(metavar="RESULT", help="A result folder, or any label volume.")],
+    result: Annotated[Path, typer.Argument(metavar="RESULT", help="A result, a batch, or any label volume.")],
     to: Annotated[
         str, typer.Option(metavar="FORMAT", help="obj, glb, ply, stl, ome-zarr, anndata, imagej or geojson.")
     ],

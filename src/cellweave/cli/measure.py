@@ -7,10 +7,11 @@ import typer
 
 import cellweave
 from cellweave.cli import options
+from cellweave.cli.outcome import announce_batch
 
 
 def measure(
-    labels: Annotated[Path, typer.Argument(metavar="LABELS", help="A label volume, or a result folder.")],
+    labels: Annotated[Path, typer.Argument(metavar="LABELS", help="A label volume, a result, or a batch.")],
     out: options.Out,
     image: Annotated[Path | None, typer.Option(help="The image whose intensities to measure.")] = None,
     nuclei: Annotated[Path | None, typer.Option(help="Labels or a mask of the nuclei.")] = None,
@@ -29,4 +30,7 @@ def measure(
 ) -> None:
     """Measure size, shape, neighbours and intensities of any labels."""
     result = cellweave.measure(**locals())
-    typer.echo(f"Measured {result.summary()}: {out / 'cells.csv'}")
+    if isinstance(result, cellweave.Batch):
+        announce_batch(result)
+    else:
+        typer.echo(f"Measured {result.summary()}: {out / 'cells.csv'}")

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from cellweave.verdicts import VERDICTS, worst_of
+from cellweave.words import counted
 
 if TYPE_CHECKING:
+    from cellweave.io.store.batches import Batch
     from cellweave.result import Result
 
 
@@ -31,6 +33,21 @@ def announce(result: Result) -> None:
     if worst := worst_of(result.run["details"]):
         when = f" at time point {result.run['details'].index(worst)}, the worst" * (result.n_times > 1)
         typer.echo(verdict_text(worst, when))
+
+
+def announce_batch(done: Batch) -> None:
+    """Print how many images are done, which file to open, and the verdicts. Exit with 1 if any failed."""
+    out = done.folder
+    count, unusual = len(done.images), int((done.images["unusual"] != "").sum())
+    typer.echo(f"{count - len(done.failed):,} of {counted(count, 'images')} done, {unusual:,} unusual.")
+    if len(done.skipped):
+        typer.echo(f"{counted(len(done.skipped), 'files')} gave no image: see {out / 'skipped.csv'}")
+    typer.echo(f"Open {out / 'report.html'}")
+    if verdicts := [f"{n:,} {name}" for name in VERDICTS if (n := (done.images["verdict"] == name).sum())]:
+        typer.echo(f"Verdicts: {', '.join(verdicts)}.")
+    if done.failed:
+        typer.echo(f"{len(done.failed):,} failed: {', '.join(done.failed)}", err=True)
+        raise typer.Exit(1)
 
 
 def verdict_text(entry: Mapping[str, Any], when: str = "") -> str:

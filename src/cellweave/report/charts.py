@@ -21,6 +21,7 @@ class Axis:
     ticks: np.ndarray
     start: float
     stop: float
+    is_logarithmic: bool = False
 
     @classmethod
     def around(cls, values: ArrayLike, start: float, stop: float, whole: bool = False) -> Axis:
@@ -32,8 +33,20 @@ class Axis:
         first = np.floor(low / size + 1e-9)
         return cls(np.arange(first, max(np.ceil(high / size - 1e-9), first + 1) + 1) * size, start, stop)
 
+    @classmethod
+    def logarithmic(cls, low: float, high: float, start: float, stop: float) -> Axis:
+        powers = 10 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
+        ticks = np.outer(
+            powers, [1, 2, 5] if high < 40 * low else [1, 3] if high < 300 * low else [1]
+        ).ravel()
+        first, last = max(np.searchsorted(ticks, low, "right") - 1, 0), np.searchsorted(ticks, high)
+        return cls(ticks[first : last + 1], start, stop, True)
+
     def __call__(self, values: ArrayLike) -> np.ndarray:
-        return np.interp(np.asarray(values, float), self.ticks[[0, -1]], [self.start, self.stop]).round(1)
+        values, ends = np.asarray(values, float), self.ticks[[0, -1]]
+        if self.is_logarithmic:
+            values, ends = np.log(values.clip(ends[0])), np.log(ends)
+        return np.interp(values, ends, [self.start, self.stop]).round(1)
 
 
 def histogram(
@@ -51,14 +64,31 @@ def histogram(
     # Whole numbers need bins of a whole width, or some bins would hold more of them than others.
     parts = [k for k in (10, 5, 4, 2, 1) if not whole or (x.ticks[1] - x.ticks[0]) % k == 0]
     bins = (len(x.ticks) - 1) * next(k for k in parts if k < 10 or finite.size >= 200)
-    counts, edges = np.histogram(finite.clip(*x.ticks[[0, -1]]), bins, tuple(x.ticks[[0, -1]]))
+    return _bars(finite, x, bins, title, x_label, y_label)
+
+
+def cut_histogram(values: np.ndarray, cut: float | None, title: str, x_label: str, y_label: str) -> Markup:
+    """Draw finite intensities with a threshold. The axis is logarithmic if they span a wide range."""
+    ends = np.append(np.quantile(values, [0.001, 0.999]), [] if cut is None else cut)
+    low, high = ends.min(), ends.max()
+    x = Axis.logarithmic(low, high, LEFT, RIGHT) if 0 < 4 * low < high else Axis.around(ends, LEFT, RIGHT)
+    bins = int(np.clip(3 * np.sqrt(len(values)), 20, 60))
+    return _bars(values, x, bins, title, x_label, y_label, cut=cut)
+
+
+def _bars(
+    values: np.ndarray, x: Axis, bins: int, title: str, x_label: str, y_label: str, **marks: Any
+) -> Markup:
+    first, last = x.ticks[[0, -1]]
+    edges = (np.geomspace if x.is_logarithmic else np.linspace)(first, last, bins + 1)
+    counts = np.histogram(values.clip(first, last), edges)[0]
     y = Axis.around(np.append(counts, 0), BOTTOM, TOP, whole=True)
     bars = [
         (x(low), y(count), round(x(high) - x(low) - 1, 1), f"{readable(low)} to {readable(high)}: {count}")
         for low, high, count in zip(edges, edges[1:], counts, strict=False)
         if count
     ]
-    return _chart(title, x, y, x_label, y_label, bars=bars)
+    return _chart(title, x, y, x_label, y_label, bars=bars, **marks)
 
 
 def scatter(
@@ -91,5 +121,5 @@ def lines(xs: ArrayLike, series: Mapping[str, ArrayLike], title: str, x_label: s
 
 
 def _chart(title: str, x: Axis, y: Axis, x_label: str, y_label: str, **marks: Any) -> Markup:
-    marks = {"bars": [], "dots": [], "lines": {}} | marks
+    marks = {"bars": [], "dots": [], "lines": {}, "cut": None} | marks
     return render("chart.html", title=title, x=x, y=y, x_label=x_label, y_label=y_label, **marks)

@@ -10,8 +10,10 @@ from cellweave.report import charts
 from cellweave.report.page import Section, by_time, readable
 
 MEANING = (
-    "Quality runs from 0 to 1 and is estimated from the image alone. It predicts the mean average precision "
-    "over IoU 0.5 to 0.95, a strict measure: even careful labels of a real image stay well under 1."
+    "Quality, from 0 to 1, estimates from the image alone how well the labels match the true objects. "
+    "Missed, false, merged and split objects lower it, and so does every loose outline (it predicts the mean "
+    "average precision over IoU 0.5 to 0.95). Even careful labels of a real image stay well under 1, so use "
+    "it to compare attempts, and the verdict to decide. The largest loss is the fault to mend first."
 )
 
 
@@ -66,5 +68,8 @@ def _scale(details: Mapping[str, Any], pixel: float) -> Section:
     if not curves:
         return Section("Scale", facts=facts)
     chart = charts.lines(widths, curves, "Certainty at each width tried", "width (µm)", "certainty")
-    text = "If a width is far from what you see in the image, set it with --diameter or --nucleus-diameter."
+    text = (
+        "The model tried several widths for a typical object, and took one at which it was most certain. "
+        "If that is far from what you see in the image, set it with `--diameter` or `--nucleus-diameter`."
+    )
     return Section("Scale", text, facts, [chart])

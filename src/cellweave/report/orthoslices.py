@@ -11,7 +11,7 @@ import pandas as pd
 from cellweave.lazy import Lazy, Volume
 from cellweave.report.pictures import Colour, Cut, outlines, photographs
 from cellweave.result import Result
-from cellweave.stack import Stack
+from cellweave.stack import Stack, VoxelSize
 
 Stains = Mapping[str, Sequence[int]]
 """Channel numbers under "nucleus", "membrane" and "cytoplasm"."""
@@ -38,8 +38,7 @@ class Picture:
 def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.DataFrame) -> dict[str, Any]:
     """Return a time point's orthoslices, a close-up for each row of `chosen`, a legend and a scale bar."""
     shape = np.array(result.objects.shape)
-    z, y, x = result.voxel_size
-    spacing = np.array([z or x or 1, y or x or 1, x or 1])
+    spacing = drawn_spacing(result.voxel_size)
     axes = range(1 if shape[0] == 1 else 3)
     is_large = isinstance(result.objects, Lazy)
     centre, shown = _busy_point(result.table, shape), np.minimum(shape, _WINDOW) if is_large else shape
@@ -49,13 +48,13 @@ def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.
     whole = list(map(slice, corner, corner + shown))
     cuts = [(Cut.through(axis, centre[axis], whole, zoom * spacing), 0) for axis in axes]
     for row in chosen.to_dict("records"):
-        cuts += [(cut, row["label"]) for cut in _close_up(result.objects, row, spacing)[: len(axes)]]
+        cuts += [(cut, row["label"]) for cut in close_up(result.objects, row, spacing)[: len(axes)]]
     colours = stain_colours(stack, stains) if stack else {}
     photos: Sequence[str | None] = [None] * len(cuts)
     if stack:
         read: Any = partial(Lazy.of, stack) if is_large else stack.read
         channels = ((read(number), colour) for number, colour in colours.items())
-        photos = photographs([cut for cut, _ in cuts], channels)
+        photos = photographs([cut for cut, _ in cuts], channels, result.objects)
     nuclei = result.volumes.get("nuclei") if result.kind == "cells" else None
     pictures = [
         Picture(cut, photo, outlines(cut, result.objects, nuclei, 0.08 if stack else 0.45, label))
@@ -72,8 +71,17 @@ def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.
         else None,
         "close_ups": close_ups,
         "legend": [(stack.channels[number], colour) for number, colour in colours.items() if stack],
-        "scale_bar": {"text": f"{bar:g} {'µm' if x else 'pixels'}", "percent": 100 * bar / width},
+        "scale_bar": {
+            "text": f"{bar:g} {'µm' if result.voxel_size[2] else 'pixels'}",
+            "percent": 100 * bar / width,
+        },
     }
+
+
+def drawn_spacing(voxel_size: VoxelSize) -> np.ndarray:
+    """Return the voxel size, with x's for any that is unknown."""
+    z, y, x = voxel_size
+    return np.array([z or x or 1, y or x or 1, x or 1])
 
 
 def stain_colours(stack: Stack, stains: Stains | None) -> dict[int, Colour]:
@@ -97,7 +105,7 @@ def _busy_point(table: pd.DataFrame, shape: np.ndarray) -> np.ndarray:
     return centres[np.linalg.norm(offsets, axis=1).argmin()].round().astype(int)
 
 
-def _close_up(labels: Volume, row: Mapping[Any, Any], spacing: np.ndarray) -> list[Cut]:
+def close_up(labels: Volume, row: Mapping[Any, Any], spacing: np.ndarray) -> list[Cut]:
     """Three cuts through an object, each across the plane where it is largest."""
     starts, stops = (np.array([row[f"{axis}_{end}"] for axis in "zyx"]) for end in ("start", "stop"))
     mask = labels[tuple(map(slice, starts, stops))] == row["label"]

@@ -1,6 +1,7 @@
 """Self-contained HTML pages. Everything put into one is escaped unless it is Markup."""
 
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
+from markupsafe import Markup, escape
+
+_MANUAL = Path(__file__).parents[3] / "docs"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Section:
     figures: Sequence[Markup] = ()
     """Charts from `report.charts`, set side by side."""
     table: pd.DataFrame | None = None
+    body: Markup = field(default_factory=Markup)
 
 
 def by_time(sections: Sequence[Sequence[Section]]) -> list[Section]:
@@ -48,6 +52,18 @@ def readable(value: Any) -> str:
     return "–" if pd.isna(value) else value if isinstance(value, str) else str(value)
 
 
+def with_code(text: str) -> Markup:
+    """Set what stands in backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+def manual(page: str, words: str) -> Markup:
+    """Link to a page of the manual. It comes with the source, so an installed copy can only name it."""
+    if (path := _MANUAL / f"{page}.md").is_file():
+        return Markup('<a href="{}">{}</a>').format(path.as_uri(), words)
+    return escape(f"{words} (docs/{page}.md in cellweave's source)")
+
+
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("cellweave.report"),
     autoescape=True,
@@ -55,7 +71,8 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters["readable"] = readable
+_templates.filters |= {"readable": readable, "with_code": with_code}
+_templates.globals["manual"] = manual
 
 
 def render(template: str, **values: Any) -> Markup:

@@ -20,7 +20,8 @@ _COLOURS = [[round(255 * part) for part in colorsys.hls_to_rgb(i / _HUES, 0.62, 
 _NUCLEUS, _BYSTANDER, _OUTLINE, _FILL = 1, 2, 3, 3 + _HUES
 _PALETTE = bytes([0, 0, 0, 255, 255, 255, 200, 220, 255, *np.ravel(_COLOURS * 2)])
 _AMBER = 7
-_BRIGHTEST = 0.8  # below white, so that outlines show on a bright membrane
+_STAIN = 0.55  # the least brightness at which the brighter voxels of objects are drawn
+_BRIGHTEST = 0.85  # below white, so that outlines show on a bright membrane
 
 
 @dataclass(frozen=True)
@@ -46,21 +47,37 @@ class Cut:
         return np.ascontiguousarray(plane.T if self.axis == 2 else plane)
 
 
-def photographs(cuts: Sequence[Cut], channels: Iterable[tuple[np.ndarray, Colour]]) -> list[str]:
-    """Blend coloured channels into a picture per cut. Each channel has one contrast in all the cuts."""
+def photographs(
+    cuts: Sequence[Cut], channels: Iterable[tuple[Volume, Colour]], labels: Volume | None = None
+) -> list[str]:
+    """Blend coloured channels into a picture per cut, in each of which the stain of `labels` can be seen."""
     blends: list[Any] = [0] * len(cuts)
+    objects = [None if labels is None else cut.take(labels) > 0 for cut in cuts]
     for volume, colour in channels:
-        planes = [cut.take(volume).astype(np.float32) for cut in cuts]
-        sample = np.concatenate([plane.ravel()[:: plane.size // 50_000 + 1] for plane in planes])
-        low, high = np.percentile(sample, [1, 99.7])
-        span = high - low or sample.max() - low or 1
-        for i, plane in enumerate(planes):
-            brightness = _BRIGHTEST * np.clip((plane - low) / span, 0, 1) ** 0.9
-            blends[i] = np.maximum(blends[i], (brightness[..., None] * colour).astype(np.uint8))
-    return [
-        data_url(Image.fromarray(blend).resize(cut.size, Image.Resampling.BICUBIC), "jpeg", quality=85)
-        for cut, blend in zip(cuts, blends, strict=True)
-    ]
+        for i, cut in enumerate(cuts):
+            (levels,) = brightness([cut.take(volume)], objects[i])
+            blends[i] = np.maximum(blends[i], levels[..., None] * colour)
+    return list(map(photograph, cuts, blends))
+
+
+def brightness(planes: Sequence[np.ndarray], objects: np.ndarray | None = None) -> list[np.ndarray]:
+    """Scale planes from 0 to 1, all alike. Dim values are lifted if the `objects` of the first are dim."""
+    planes = [np.nan_to_num(plane.astype(np.float32), posinf=0, neginf=0) for plane in planes]
+    sample = np.concatenate([plane.ravel()[:: plane.size // 50_000 + 1] for plane in planes])
+    low, high = np.percentile(sample, [1, 99.7])
+    planes = [np.clip((plane - low) / (high - low or sample.max() - low or 1), 0, 1) for plane in planes]
+    gamma = 0.8
+    if objects is not None and objects.any():
+        # A few bright structures, such as a root's outer wall, would leave all other walls nearly black.
+        stain = np.quantile(planes[0][objects], 0.85).clip(1e-3, 0.9)
+        gamma = np.clip(np.log(_STAIN) / np.log(stain), 0.35, gamma)
+    return [plane**gamma for plane in planes]
+
+
+def photograph(cut: Cut, colours: np.ndarray) -> str:
+    """Encode a cut's RGB values, from 0 to 255."""
+    picture = Image.fromarray((_BRIGHTEST * colours).astype(np.uint8))
+    return data_url(picture.resize(cut.size, Image.Resampling.BICUBIC), "jpeg", quality=85)
 
 
 def outlines(cut: Cut, labels: Volume, nuclei: Volume | None, fill: float, only: int = 0) -> str:

@@ -1,6 +1,6 @@
 """The report of one result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +8,21 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from cellweave.lazy import Volume
+from cellweave.measurement.calls import without_calls
 from cellweave.report import charts
+from cellweave.report.calls import call_sections
 from cellweave.report.details import detail_sections
 from cellweave.report.orthoslices import Stains, draw
 from cellweave.report.page import Section, readable, write_page
 from cellweave.result import Result
 from cellweave.stack import Stack
+from cellweave.verdicts import VERDICTS, worst_of
 from cellweave.words import noun_for
 
 _GALLERY = 12
 _SIZES = {"volume_um3": ("volume", "µm³"), "area_um2": ("area", "µm²"), "voxels": ("size", "voxels")}
+_SHOWN_ABOVE = ("verdict", "advice", "quality_lost_to", "widths_tried")
 _BORDER_DETAILS = ["touches_z_border", "touches_xy_border"]
 
 
@@ -33,10 +38,12 @@ def write_report(
     time = int(table["t"].min()) if "t" in table and len(table) else 0
     shown = result.at(time)
     unreviewed = shown.table.query("review != 'accepted'") if "review" in table else shown.table
-    doubtful = unreviewed.dropna(subset="confidence").nsmallest(_GALLERY, "confidence")
+    doubtful = (
+        unreviewed.astype({"confidence": float}).dropna(subset="confidence").nsmallest(_GALLERY, "confidence")
+    )
     pictures = draw(shown, stack and stack.at(stack.time + time), stains, doubtful)
     size = next((name for name in _SIZES if name in table and table[name].notna().all()), "voxels")
-    flags = table.select_dtypes(bool).columns.drop(_BORDER_DETAILS)
+    flags = without_calls(table).select_dtypes(bool).columns.drop(_BORDER_DETAILS, errors="ignore")
     gallery = [
         {
             "label": row["label"],
@@ -54,7 +61,9 @@ def write_report(
         "result.html",
         title=Path(source).name if source else (result.folder or path).name,
         subtitle=f"cellweave {run['version']} · {run['command']} · {run['finished'][:10]}",
-        tiles=_tiles(table, noun, size),
+        verdict=_verdict(result),
+        tiles=_tiles(result, size),
+        findings=_findings(result, stack),
         noun=noun,
         empty=table.empty,
         time=time if result.n_times > 1 else None,
@@ -72,12 +81,36 @@ def _words(name: str) -> str:
     return name.replace("_um", " (µm)").replace("_", " ")
 
 
-def _tiles(table: pd.DataFrame, noun: str, size: str) -> dict[str, Any]:
-    tiles: dict[str, Any] = {noun_for(len(table), noun): len(table)}
+def _verdict(result: Result) -> dict[str, Any] | None:
+    details = result.run["details"]
+    if not (worst := worst_of(details)):
+        return None
+    notes = [f"This is the worst time point, t = {details.index(worst)}."] * (len(details) > 1)
+    notes += ["The verdict is from before the review."] * ("review" in result.table)
+    return {**worst, "meaning": VERDICTS[worst["verdict"]], "note": " ".join(notes)}
+
+
+def _findings(result: Result, stack: Stack | None) -> list[Section]:
+    if not stack:
+        return []
+
+    def source(row: Mapping[Any, Any]) -> tuple[Volume, Stack]:
+        time = row.get("t", 0)
+        return result.at(time).objects, stack.at(stack.time + time)
+
+    return call_sections(result.table, result.run.get("calls", {}), result.kind, result.table, source)
+
+
+def _tiles(result: Result, size: str) -> dict[str, Any]:
+    table = result.table
+    tiles: dict[str, Any] = {noun_for(len(table), result.kind): len(table)}
     if len(table):
+        for name, marker in list(result.run.get("calls", {}).get("positive", {}).items())[:2]:
+            if marker["threshold"] is not None and (calls := table[f"positive_{name}"].dropna()).size:
+                tiles[f"positive for {name}"] = f"{calls.mean():.0%}"
         tiles["median {}, {}".format(*_SIZES[size])] = table[size].median()
         if table["confidence"].notna().any():
-            tiles["median confidence"] = f"{table['confidence'].median():.2f}"
+            tiles["doubtful: confidence under 0.5"] = f"{(table['confidence'] < 0.5).mean():.0%}"
         tiles["cut by the border"] = f"{table['touches_border'].mean():.0%}"
     return tiles
 
@@ -116,7 +149,7 @@ def _records(result: Result, stack: Stack | None, flags: pd.Index) -> list[Secti
     if stack:
         image |= {"file": run["input"]["path"], "axes in the file": stack.axes, "channels": stack.channels}
     details = {name: [volume.get(name) for volume in run["details"]] for name in run["details"][0]}
-    details.pop("widths_tried", None)  # a chart shows these
+    details = {name: values for name, values in details.items() if name not in _SHOWN_ABOVE}
     settings = {_words(name): value for name, value in (run["settings"] | details).items()}
     sections = [
         Section("Kept and flagged", "Each flag is a column of cells.csv.", flagged),

@@ -1,19 +1,47 @@
 """AnnData, laid out as scanpy and squidpy expect it."""
 
 import json
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy.sparse import csr_matrix
 
 from cellweave.errors import import_extra
+from cellweave.io.samples.design import renamed_apart
 from cellweave.measurement.table import unique_names
 from cellweave.result import Result
 
 
-def write_anndata(path: Path, result: Result) -> None:
-    """Write objects by channels, with their positions and the graph of their contacts."""
+def joined(parts: Mapping[str, Any], images: pd.DataFrame) -> Any:
+    """Join the AnnData of several images, by name. `images` describes each, for the first columns of obs."""
+    anndata = import_extra("anndata", "anndata", "Exporting to AnnData")
+    # An empty table's columns have no type, and would take away that of all the others.
+    filled = {name: part for name, part in parts.items() if part.n_obs} or parts
+    whole = anndata.concat(
+        filled, join="outer", index_unique="/", pairwise=True, uns_merge="same", fill_value=np.nan
+    )
+    about = images.loc[np.repeat(list(filled), [part.n_obs for part in filled.values()])]
+    obs = pd.concat([renamed_apart(about, whole.obs.columns).set_axis(whole.obs_names), whole.obs], axis=1)
+    whole.obs = _storable(obs)
+    return whole
+
+
+def _storable(obs: pd.DataFrame) -> pd.DataFrame:
+    """HDF5 takes no column of mixed types, such as calls with blanks, and no slash in a column's name."""
+    obs = obs.rename(columns=lambda name: name.replace("/", "_"))
+    for name, column in obs.items():
+        if column.dtype.kind == "O":
+            obs[name] = column.astype(
+                "boolean" if infer_dtype(column) in ("boolean", "empty") else "category"
+            )
+    return obs
+
+
+def anndata_of(result: Result) -> Any:
+    """Return objects by channels, with their positions and the graph of their contacts."""
     anndata = import_extra("anndata", "anndata", "Exporting to AnnData")
     table, contacts = result.table, result.contacts
     markers = unique_names(result.run["input"]["channels"]) if result.run["input"] else []
@@ -54,9 +82,9 @@ def write_anndata(path: Path, result: Result) -> None:
         "distances_key": "spatial_distances",
         "params": {"coord_type": "generic", "method": "contact"},
     }
-    anndata.AnnData(
+    return anndata.AnnData(
         X=layers.pop(f"{whole}_mean"),
-        obs=obs,
+        obs=_storable(obs),
         var=pd.DataFrame(index=pd.Index(markers, dtype=object)),
         layers=layers,
         obsm={"spatial": positions},
@@ -65,4 +93,4 @@ def write_anndata(path: Path, result: Result) -> None:
             "spatial_neighbors": neighbours,
             "cellweave": {"spatial_unit": "um" if all(spacing) else "voxel", "run": json.dumps(result.run)},
         },
-    ).write_h5ad(path)
+    )

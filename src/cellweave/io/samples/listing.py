@@ -137,7 +137,7 @@ def _from_sheet(source: Path, stains: Sequence[str], options: Mapping[str, Any])
         for sample in _images_of_row(row, list_folder, options, listing.skipped):
             files = sample.files()
             # Rows that name two files of one multi-file image, and say the same of them, are one image.
-            twin = seen.setdefault((files, sample.group, repr(sample.options)), sample)
+            twin = seen.setdefault((files, sample.group, repr([sample.options, sample.metadata])), sample)
             if twin.path != sample.path and len(files) > 1:
                 listing.skipped[sample.path] = f"a part of {twin.name}"
             else:
@@ -166,6 +166,7 @@ def _images_of_row(
                     name=row.name if len(found) == 1 else f"{row.name}/{one.name}",
                     group=one.group if row.group == UNGROUPED and len(found) > 1 else row.group,
                     options=said | one.options,
+                    metadata=row.metadata,
                 )
                 for one in found
             ] or [row]

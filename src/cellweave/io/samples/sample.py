@@ -35,6 +35,8 @@ class Sample:
     """What the sheet says of this image: `axes`, `scene`, `voxel_size`, and the stains asked for."""
     parts: FileSet | None = None
     """Its files, if it is made of several by their names. `path` then only describes them."""
+    metadata: dict[str, str] = field(default_factory=dict, compare=False)
+    """The sheet's other columns, such as well, dose and replicate."""
 
     def image(self) -> Path | Source:
         """Return what `open_image` and the commands take as this sample's image."""

@@ -7,6 +7,7 @@ import unicodedata
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime, time
 from pathlib import Path
 
 import charset_normalizer
@@ -28,6 +29,8 @@ class Row:
     place: str
     """The file and line, for messages."""
     cells: dict[str, str]
+    others: dict[str, str]
+    """Those of the columns that were not asked for, by header."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
 
     Letter case, punctuation and the unit µm do not matter in headers.
     """
-    spellings = {_plain(other): name for name, others in columns.items() for other in [name, *others.split()]}
+    spellings = {plain(other): name for name, others in columns.items() for other in [name, *others.split()]}
     with reading(path):
         if not path.is_file():
             raise InputError(f"{path} is not a file. Check the path.")
@@ -52,7 +55,7 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
         data, found = path.read_bytes(), []
         is_workbook = data.startswith(b"PK") and b"xl/workbook" in data
         for grid in _worksheets(data) if is_workbook else _splits(path):
-            known = [{spellings.get(_plain(cell)) for cell in row} - {None} for row in grid[:50]]
+            known = [{spellings.get(plain(cell)) for cell in row} - {None} for row in grid[:50]]
             found += [(len(names), grid, at) for at, names in enumerate(known) if names & set(key)]
     if not found:
         raise InputError(
@@ -64,7 +67,17 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
         raise InputError(f"{path} has such a table on several worksheets. Put all its rows on one.")
     if not is_workbook and grid.pop() != [_END]:
         raise InputError(f'{path}, line {len(grid) + 1}, opens a quote (") that never ends. Remove it.')
-    header = [spellings.get(_plain(cell)) for cell in grid[at]]
+    header = [spellings.get(plain(cell)) for cell in grid[at]]
+    if "group" in map(plain, grid[at]):  # "treatment" beside it then says something else
+        header = [
+            None if name == "group" != plain(cell) else name
+            for name, cell in zip(header, grid[at], strict=True)
+        ]
+    others: dict[str, int] = {}
+    for column, (cell, name) in enumerate(zip(grid[at], header, strict=True)):
+        if cell and not name:
+            title = " ".join(cell.split())
+            others[f"{title} #{column + 1}" if title in others else title] = column
     for name in filter(None, header):
         twins = [cell for cell, other in zip(grid[at], header, strict=True) if other == name]
         if len(twins) > 1:
@@ -77,11 +90,11 @@ def read_sheet(path: Path, columns: Columns, key: Collection[str]) -> Sheet:
             )
         filled = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
         if filled and cells != grid[at]:
-            rows.append(Row(f"{path}, line {line}", filled))
-    others = [cell for cell, name in zip(grid[at], header, strict=True) if cell and not name]
+            rest = {title: cells[column] if column < len(cells) else "" for title, column in others.items()}
+            rows.append(Row(f"{path}, line {line}", filled, rest))
     if others:
-        say(f"Columns of {path.name} that are not used: {', '.join(others)}")
-    return Sheet(rows, [name for name in header if name], others)
+        say(f"Columns of {path.name} that set no option: {', '.join(others)}")
+    return Sheet(rows, [name for name in header if name], list(others))
 
 
 def decode(path: Path, cure: str) -> str:
@@ -116,9 +129,12 @@ def _worksheets(data: bytes) -> list[list[list[str]]]:
 
 def _text(cell: object) -> str:
     """Return a cell without padding, or the apostrophe that keeps text from being a formula."""
+    if isinstance(cell, datetime) and cell.time() == time():  # a workbook stores a date as its midnight
+        cell = cell.date()
     return "" if cell is None else re.sub(r"^'(?=[=+\-@])", "", str(cell).strip())
 
 
-def _plain(header: str) -> str:
+def plain(header: str) -> str:
+    """Return what the spellings of one header share."""
     words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold())
     return "".join(word for word in words if word not in ("um", "μm", "micron", "microns"))

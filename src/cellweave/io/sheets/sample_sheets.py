@@ -54,7 +54,10 @@ def read_sheet_rows(source: Path, stains: Sequence[str]) -> Iterator[Sample]:
         options: dict[str, Any] = {key: cells[key] for key in ("axes", "scene", *stains) if key in cells}
         if size := _voxel_size(row):
             options["voxel_size"] = size
-        yield Sample(cells.get("name", name), path, groups.setdefault(name_key(group), group), options)
+        if "mask" in options:
+            options["mask"] = _typed_path(folder, options["mask"])
+        group = groups.setdefault(name_key(group), group)
+        yield Sample(cells.get("name", name), path, group, options, metadata=row.others)
 
 
 def _typed_path(folder: Path, text: str) -> Path:

@@ -1,22 +1,58 @@
 """A batch's folder, and its file of options."""
 
+import os
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
+
+import pandas as pd
 
 from cellweave.errors import InputError, reading
-from cellweave.io.samples.sample import file_name
-from cellweave.io.sheets.reading import decode
+from cellweave.io.samples.sample import Sample, file_name
+from cellweave.io.sheets.reading import decode, read_sheet
 from cellweave.io.store.output import remove_abandoned, remove_own_files, write_file, write_record
 from cellweave.io.store.records import read_record
-from cellweave.io.store.results import is_result
+from cellweave.io.store.results import Folder, is_result
 
 FORMAT = 1
-SUMMARIES = ("images.csv", "cells.csv", "report.html")
+SUMMARIES = (
+    "images.csv",
+    "cells.csv",
+    "spots.csv",
+    "organoids.csv",
+    "means.csv",
+    "groups.csv",
+    "report.html",
+)
+PATH_OPTIONS = ("model", "score_model", "mask")
 
 _RECORD = "batch.json"
+_OLD_COLUMNS = dict.fromkeys(["image", "group", "result"], "")
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A finished batch. `images` is ``images.csv``: a row per image, with failures and outliers first."""
+
+    folder: Path
+    images: pd.DataFrame = field(repr=False)
+    skipped: pd.DataFrame = field(repr=False)
+    """The `file` and the `reason` of everything in the source that is not an image."""
+    groups: pd.DataFrame = field(repr=False)
+    """``groups.csv``: each group's mean of each measurement, and its difference from the control."""
+
+    @property
+    def failed(self) -> dict[str, str]:
+        """The message of each image that failed, by its name."""
+        rows = self.images[self.images["error"] != ""]
+        return dict(zip(rows["image"], rows["error"], strict=True))
+
+
+def is_batch(source: object) -> TypeGuard[Folder]:
+    """Tell whether something is the path of a batch's folder."""
+    return isinstance(source, str | os.PathLike) and Path(source, _RECORD).is_file()
 
 
 def read_options(path: Path) -> dict[str, Any]:
@@ -37,7 +73,7 @@ def read_options(path: Path) -> dict[str, Any]:
         if (name := spelling.lower().lstrip("-").replace("-", "_")) in options:
             raise InputError(f"{path} sets {name} twice. Keep one.")
         options[name] = value
-    for name in ("model", "score_model"):
+    for name in PATH_OPTIONS:
         if name in options and (beside := path.parent / str(options[name])).is_file():
             options[name] = beside
     return options
@@ -65,6 +101,26 @@ class BatchFolder:
             remove_abandoned(abandoned.with_name(abandoned.name[1:].rsplit(".", 2)[0]))
         write_record(self.path / _RECORD, {"format": FORMAT, "settings": settings})
         (self.path / ".done").mkdir(exist_ok=True)
+
+    def finish(self, done: Sequence[Sample], calls: Mapping[str, Any]) -> None:
+        """Record the images that have a result, and the rule by which their objects were called."""
+        images = [{"name": one.name, "group": one.group, "metadata": one.metadata} for one in done]
+        record = {"format": FORMAT, "settings": self.settings(), "images": images, "calls": calls}
+        write_record(self.path / _RECORD, record)
+
+    def finished(self) -> list[Sample]:
+        """Return the images that `finish` recorded, each with its result's folder as its path."""
+        images = read_record(self.path / _RECORD, FORMAT).get("images")
+        if images is None and (self.path / "images.csv").is_file():  # release 0.1.0 listed them only there
+            rows = read_sheet(self.path / "images.csv", _OLD_COLUMNS, ["image"]).rows
+            images = [
+                {"name": row.cells["image"], "group": row.cells["group"]}
+                for row in rows
+                if "result" in row.cells
+            ]
+        if not images:
+            raise InputError(f"The batch in {self.path} is not finished. Run its command again.")
+        return [Sample(path=self.result(image["name"]), **image) for image in images]
 
     def stamp(self, name: str) -> str | None:
         """Return the stamp that `mark` saved for an image, or None if the stamp or the result is missing."""

@@ -20,12 +20,13 @@ from cellweave.io.readers.formats import refuse_batch
 from cellweave.io.store.checksums import checksum
 from cellweave.io.store.chunk_checks import changed_file, open_checked, write_chunk_checks
 from cellweave.io.store.edits import EditLog
-from cellweave.io.store.output import check_folder, whole_folder, write_record
+from cellweave.io.store.output import check_folder, own_file, whole_folder, write_record
+from cellweave.io.store.ownership import is_unchanged
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.records import read_record
 from cellweave.io.store.tables import read_table, write_table
 from cellweave.lazy import Lazy, MapTasks, Volume, in_turn
-from cellweave.measurement.calls import with_calls
+from cellweave.measurement.calls import with_calls, without_calls
 from cellweave.measurement.table import measure_labels
 from cellweave.progress import say
 from cellweave.result import Result
@@ -89,6 +90,27 @@ def write_result(
         write_record(folder / "run.json", result.run | {"files": names})
 
 
+def replace_calls(
+    folder: Path, rule: Mapping[str, Any], write_report: Callable[[Path, Result], None]
+) -> None:
+    """Give a result the rule for `positive_NAME` and `cell_type` that was found for its whole batch."""
+    run, result = read_run(folder), read_result(folder)
+    calls = {"calls": rule}
+    result = replace(result, table=with_calls(without_calls(result.table), rule), run=result.run | calls)
+    original = with_calls(without_calls(_original_table(folder, "cells.csv")), rule)
+    writers: Writers = {
+        "cells.csv": lambda path: write_table(path, original),
+        "report.html": lambda path: write_report(path, result),
+    }
+    for name, write in writers.items():
+        with own_file(folder / name) as partial:
+            write(partial)
+            if (folder / name).exists() and is_unchanged(folder / name, run["checksums"]):
+                (folder / name).unlink()
+        run["checksums"][name] = checksum(folder / name)
+    write_record(folder / "run.json", run | calls)
+
+
 def read_result(folder: Folder) -> Result:
     """Load a result folder, with the corrections that were made in review.
 
@@ -100,9 +122,13 @@ def read_result(folder: Folder) -> Result:
     <Result: ... cells, ... voxels, quality ..., in result>
     """
     folder = Path(folder)
-    run, latest = read_run(folder), read_run(stage_folder(folder, _last_stage(folder)))
-    run |= {name: latest[name] for name in ("details", "removed")}
-    return Result(result_volumes(folder), *result_tables(folder), run, folder)
+    return Result(result_volumes(folder), *result_tables(folder), current_run(folder), folder)
+
+
+def current_run(folder: Path) -> dict[str, Any]:
+    """Return a result's record, with the verdict and scores of the labels that its review last learned."""
+    latest = read_run(stage_folder(folder, _last_stage(folder)))
+    return read_run(folder) | {name: latest[name] for name in ("details", "removed")}
 
 
 def result_volumes(folder: Path) -> dict[str, Volume]:
