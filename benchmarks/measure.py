@@ -1,9 +1,14 @@
 """Time `cellweave.measure` against scikit-image's `regionprops_table`, and check that they agree.
 
-python benchmarks/measure.py
+python benchmarks/measure.py [linear]
+
+"linear" compares time and memory at ten times the voxels and cells, with --expand and --spots.
 """
 
+import sys
 import time
+import tracemalloc
+from functools import partial
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -13,6 +18,7 @@ from skimage.measure import regionprops_table
 import cellweave
 
 SHAPE, CELLS, CHANNELS, SPACING = (64, 512, 512), 20_000, 8, (1.0, 0.5, 0.5)
+STATS = {"mean": "mean", "median": "median", "sd": "std", "max": "max"}
 
 
 def tissue() -> tuple[np.ndarray, np.ndarray]:
@@ -28,7 +34,7 @@ def check(table, theirs) -> None:
     pairs = {"label": "label", "volume_um3": "area"}
     pairs |= {f"{axis}_um": f"centroid-{i}" for i, axis in enumerate("zyx")}
     pairs |= {f"{'zyx'[i % 3]}_{'start' if i < 3 else 'stop'}": f"bbox-{i}" for i in range(6)}
-    pairs |= {f"cell_mean_ch{i}": f"intensity_mean-{i}" for i in range(CHANNELS)}
+    pairs |= {f"cell_{a}_ch{i}": f"intensity_{b}-{i}" for i in range(CHANNELS) for a, b in STATS.items()}
     for ours, name in pairs.items():
         assert_allclose(table[ours], theirs[name], rtol=1e-9)
     # scikit-image takes a voxel for a point; cellweave adds the variance of a box.
@@ -59,7 +65,7 @@ def main() -> None:
         "bbox",
         "inertia_tensor",
         "inertia_tensor_eigvals",
-        "intensity_mean",
+        *(f"intensity_{name}" for name in STATS.values()),
     ]
     table, ours = best_of_three(
         lambda: cellweave.measure(labels, image, axes="CZYX", voxel_size=SPACING).table
@@ -76,5 +82,30 @@ def main() -> None:
         print(f"{name:<20}{row[0]:8.2f}{row[1]:12.2f}")
 
 
+def organoids(across: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the nuclei of a row of organoids, and a channel with a spot in each."""
+    rng = np.random.default_rng(0)
+    z, y, x = np.ogrid[:48, :160, : 160 * across]
+    row = (z // 8 * 10 + y // 16) * 10 * across + x // 16
+    distance = np.hypot(np.hypot(2 * (z % 8 - 4), y % 16 - 8), x % 16 - 8)
+    is_inside = np.hypot(y // 16 - 4.5, x % 160 // 16 - 4.5) < 4
+    image = rng.poisson(50 + 150 * np.exp(-(distance**2) / 3.4))
+    return ((row + 1) * (is_inside & (distance < 5))).astype(np.uint16), image.astype(np.uint16)
+
+
+def linear() -> None:
+    print(f"{'':<10}{'voxels':>12}{'objects':>9}{'processor s':>13}{'peak MB':>9}")
+    for name, options in {"default": {}, "expand": {"expand": 2}, "spots": {"spots": 0}}.items():
+        for across in (3, 30):
+            labels, image = organoids(across)
+            work = partial(cellweave.measure, labels, image, voxel_size=SPACING, **options)
+            result, (_, seconds) = best_of_three(work)
+            tracemalloc.start()
+            work()
+            peak = tracemalloc.get_traced_memory()[1] / 1e6
+            tracemalloc.stop()
+            print(f"{name:<10}{labels.size:12,}{len(result.table):9,}{seconds:13.2f}{peak:9.0f}", flush=True)
+
+
 if __name__ == "__main__":
-    main()
+    linear() if "linear" in sys.argv else main()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cellweave.stack import Region, Stack
+from cellweave.threads import in_threads
 
 CHUNK = (16, 256, 256)
 """The chunks of the Zarr stores that we write."""
@@ -83,6 +84,12 @@ class Lazy:
         chunks, empty = (1, *chunk)[-self.ndim :], np.empty((0,) * self.ndim, self.dtype)
         return dask.array.from_array(self, chunks, name=False, fancy=False, meta=empty)
 
+    def filled(self, parts: Sequence[Region]) -> np.ndarray:
+        """Return the whole array, read in `parts` on several threads."""
+        whole = np.empty(self.shape, self.dtype)
+        in_threads(lambda part: np.copyto(whole[part], self[part]), parts)
+        return whole
+
     def max(self) -> Any:
         return max(self[tile].max() for tile in tiles(self.shape))
 
@@ -113,6 +120,16 @@ def tiles(shape: Sequence[int], voxels: int = 0, unit: Sequence[int] = CHUNK) ->
         times = max((voxels or TILE_VOXELS) // math.prod(sides), 1)
         sides[axis] = max(min(sides[axis] * times, shape[axis]), 1)
     return grid(shape, [1] * (len(shape) - 3) + sides)
+
+
+def lattice(region: Region, steps: Sequence[int]) -> tuple[Region, Region]:
+    """Return a region's voxels in the middle of each step, and their numbers along each axis."""
+    numbers = tuple(
+        slice(*(-((step // 2 - end) // step) for end in (span.start, span.stop)))
+        for span, step in zip(region, steps, strict=True)
+    )
+    spans = zip(numbers, region, steps, strict=True)
+    return tuple(slice(at.start * step + step // 2, span.stop, step) for at, span, step in spans), numbers
 
 
 def in_turn(work: Callable[[Any], Any], items: Sequence[Any], advance: Callable[[float], None]) -> list[Any]:

@@ -22,6 +22,14 @@ def parse_numbers(given: Numbers, option: str, low: float, high: float, example:
     return numbers
 
 
+def parse_number(given: Numbers, option: str, low: float, high: float, example: str) -> float | None:
+    """Return one number from `low` to `high`, or None if none is given."""
+    numbers = parse_numbers(given, option, low, high, example)
+    if len(numbers) > 1:
+        raise InputError(f"{option} is {given}. Give one number, such as {example}.")
+    return numbers[0] if numbers else None
+
+
 def parse_whole(given: Numbers, option: str, low: int, high: int, example: str) -> list[int]:
     """Return as many whole numbers as `example` has."""
     numbers, count = parse_numbers(given, option, low, high, example), example.count(",") + 1

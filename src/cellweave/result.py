@@ -21,6 +21,15 @@ type LabelArray = "np.ndarray | dask.array.Array"
 """Labels as users get them: a NumPy array or, if they are stored in OME-Zarr, a Dask array."""
 
 
+def joined_in_time(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Return the tables of all time points as one, which starts with `t` if there are several."""
+    if len(tables) == 1:
+        return tables[0]
+    filled = {time: table for time, table in enumerate(tables) if len(table)} or {0: tables[0]}
+    joined = pd.concat(filled, names=["t"])  # empty tables would change the columns' types
+    return joined.copy().reset_index("t").reset_index(drop=True)
+
+
 @dataclass(frozen=True)
 class Attachments:
     """What a new result needs, besides its labels and tables, to be saved or drawn later."""
@@ -46,6 +55,8 @@ class Result:
         One row per object, as in ``cells.csv``.
     contacts : DataFrame
         One row per pair of touching objects, as in ``contacts.csv``.
+    tables : dict of DataFrame
+        "organoids", "neighbours" and, if they were asked for, "spots", as in the files of those names.
     run : dict
         What ``run.json`` holds.
     folder : Path or None
@@ -66,6 +77,9 @@ class Result:
     run: dict[str, Any]
     folder: Path | None = None
     attached: Attachments = field(default_factory=Attachments)
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    tissue: Sequence[Any] = ()
+    """For cellweave's own use: each time point's `TissueSample`."""
 
     @cached_property
     def cells(self) -> LabelArray | None:
@@ -112,6 +126,8 @@ class Result:
             volumes={kind: labels[time] for kind, labels in self.volumes.items()},
             table=self.table[self.table["t"] == time],
             contacts=self.contacts[self.contacts["t"] == time],
+            tables={name: table[table["t"] == time] for name, table in self.tables.items()},
+            tissue=self.tissue[time : time + 1],
         )
 
     def summary(self) -> str:

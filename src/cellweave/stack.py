@@ -42,6 +42,8 @@ class Source:
     """The files with this scene's pixels and metadata, as absolute paths, unless `path` holds it all."""
     notes: tuple[str, ...] = ()
     """What the user should know about this file."""
+    time_point: int | None = None
+    """Which time point of the file's series this is, if only one was chosen."""
     axes_question: str = ""
     """Why the file's axes cannot be trusted, and what to answer. It is raised unless the user gives them."""
 

@@ -92,7 +92,7 @@ def test_anndata_has_markers_positions_and_contacts(saved, out):
     assert np.allclose(data.obsm["spatial"], result.table[["x_um", "y_um", "z_um"]])
     graph = data.obsp[data.uns["spatial_neighbors"]["connectivities_key"]].toarray()
     assert np.array_equal(graph, graph.T)
-    assert np.array_equal(graph.sum(axis=0), result.table["neighbours"])
+    assert np.array_equal(graph.sum(axis=0), result.table["neighbours_near"])
     assert np.allclose(data.obsp["contact_um2"].toarray().sum(axis=0), result.table["contact_um2"])
 
 

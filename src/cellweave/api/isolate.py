@@ -141,6 +141,7 @@ def _as_segmentation(found: Isolated, with_nucleus: bool) -> Segmentation:
         labels(found.mask),
         labels(found.nucleus) if with_nucleus else None,
         box=box,
+        is_alone=True,
         columns={
             name: np.array([value]) for name, value in {"confidence": found.confidence, **flags}.items()
         },

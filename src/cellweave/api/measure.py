@@ -1,36 +1,42 @@
 """Measuring labels that were made anywhere."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
+from cellweave.api.measure_inputs import Earlier
 from cellweave.errors import InputError
-from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_image, open_labels, read_labels
+from cellweave.io.images import (
+    ImageLike,
+    VoxelSizeLike,
+    lazy_labels,
+    one_time_point,
+    open_image,
+    open_labels,
+    read_labels,
+)
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.batches import Batch, is_batch
-from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import (
     Folder,
     check_output,
     is_result,
     read_history,
-    read_run,
     result_labels,
-    result_tables,
 )
-from cellweave.measurement.calls import Positive, without_calls
+from cellweave.measurement.calls import Positive
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Memory, labels_need
 from cellweave.parallel.pool import Scheduler
 from cellweave.pipeline.build_result import build_result
 from cellweave.pipeline.channels import Channels, recorded_roles, resolve_roles, role_names
-from cellweave.pipeline.inputs import check_grid
+from cellweave.pipeline.crop import Crop
+from cellweave.pipeline.inputs import check_grid, labels_at
 from cellweave.pipeline.measure_options import MeasureOptions
 from cellweave.pipeline.pairing import pair_labels
 from cellweave.pipeline.segmentation import Segmentation
+from cellweave.pipeline.selection import Selection
 from cellweave.progress import say
 from cellweave.report.review import review_sections
 from cellweave.result import Result
@@ -48,6 +54,15 @@ def measure(
     axes: str | None = None,
     scene: Scene = None,
     channel_names: Sequence[str] | None = None,
+    min_size: float | None = None,
+    min_confidence: float | None = None,
+    mask: ImageLike | None = None,
+    time: int | None = None,
+    expand: float | None = None,
+    stats: str | Iterable[str] | None = None,
+    spots: Positive = None,
+    spot_size: float | None = None,
+    neighbour_distance: float | None = None,
     positive: Positive = None,
     cell_types: int | str | None = None,
     type_markers: Channels = None,
@@ -73,6 +88,18 @@ def measure(
         What the image's channels show, for the report, the review app and training.
     voxel_size : (z, y, x), optional
         In micrometres. By default the image's, or else the labels'.
+    min_size, min_confidence, mask, time : optional
+        What to keep, as in `segment`.
+    expand : float, optional
+        Take the labels for nuclei, and grow each by so many µm into a cell.
+    stats : names, optional
+        Which of "median", "sd" and "max" to give beside mean and total. By default all, up to 8 channels.
+    spots : channels, or a mapping of channels to their least contrast, optional
+        Find the spots in these channels, and count them in each object.
+    spot_size : float, optional
+        Their width at half height, in µm. By default 0.3, or three pixels if that is more.
+    neighbour_distance : float, optional
+        Objects are near if their centres are within so many µm. By default each gets about six.
     positive : channels, or a mapping of channels to thresholds, optional
         Call each object positive if its mean intensity is above a threshold, as in "Ki67,GFP=250". Without a
         value the threshold is found. "nucleus_mean_Ki67" calls by the nucleus alone.
@@ -95,15 +122,16 @@ def measure(
         from cellweave.api.batch import measure_batch  # slow to import, as it can segment too
 
         return measure_batch(Path(labels), measure, out, overwrite, options)
-    inputs = [labels, image, nuclei]
     stack = None if image is None else open_image(image, axes=axes, scene=scene, channel_names=channel_names)
-    given, earlier, reviewed, roles = {"cells": labels}, None, [], {}
+    given: dict[str, ImageLike] = {"nuclei" if expand and nuclei is None else "cells": labels}
+    earlier, reviewed, roles = None, [], {}
     if is_result(labels):
-        given, earlier = dict(result_labels(Path(labels))), result_tables(Path(labels))[0]
+        given, earlier = dict(result_labels(Path(labels))), Earlier.read(Path(labels))
         reviewed = review_sections(read_history(Path(labels)), next(iter(given)))
-        run = read_run(Path(labels))
-        stack = stack or open_input(run, folder=Path(labels))
-        roles = recorded_roles(run, stack) if stack else {}
+        stack = earlier.image(stack)
+        roles = recorded_roles(earlier.run, stack) if stack else {}
+        if expand and "expand_um" in earlier.settings:  # the same nuclei grow by another distance
+            del given["cells"]
     if any(channels is not None for channels in (nucleus, membrane, cytoplasm)):
         if stack is None:
             raise InputError("--nucleus, --membrane and --cytoplasm name channels. Give their --image too.")
@@ -111,6 +139,10 @@ def measure(
     if nuclei is not None:
         given["nuclei"] = nuclei
     volumes = {name: open_labels(source, image=stack) for name, source in given.items()}
+    first = time or 0 if next(iter(volumes.values())).n_times > 1 else 0
+    if stack and stack.source.time_point != time:
+        stack = one_time_point(stack, time)
+    volumes = {name: (labels_at if stack else one_time_point)(one, time) for name, one in volumes.items()}
     objects = next(iter(volumes.values()))
     for known in (stack.voxel_size if stack else None, voxel_size):
         objects = open_image(objects, voxel_size=known)
@@ -119,26 +151,46 @@ def measure(
         say(opened.describe())
         check_grid(opened, objects)
     _ = objects.spacing  # asks for a missing voxel size
+    selection = Selection.parse(stack or objects, min_size, expand, min_confidence, mask)
+    selection.kinds(list(volumes))
     measures = MeasureOptions.parse(
-        stack, positive=positive, cell_types=cell_types, type_markers=type_markers
+        stack,
+        stats=stats,
+        spots=spots,
+        spot_size=spot_size,
+        neighbour_distance=neighbour_distance,
+        positive=positive,
+        cell_types=cell_types,
+        type_markers=type_markers,
     )
-    check_output(out, overwrite=overwrite, inputs=[*inputs, stack])
+    measures = earlier.options(measures, stack) if earlier else measures
+    check_output(out, overwrite=overwrite, inputs=[labels, image, nuclei, mask, stack])
     paths = {name: one.source.path and one.source.path.resolve() for name, one in volumes.items()}
     with Budget(list(filter(None, [*volumes.values(), stack])), out, memory, scheduler=scheduler) as budget:
         load: Any = read_labels if budget.fits(labels_need(objects)) else lazy_labels
-        found = []
-        for time in range(objects.n_times):
-            cells, inner = (load(volumes[n].at(time)) if n in volumes else None for n in ("cells", "nuclei"))
+        found, whole = [], Crop.parse(objects, None, None)
+        for at in range(objects.n_times):
+            cells, inner = (load(volumes[n].at(at)) if n in volumes else None for n in ("cells", "nuclei"))
+            columns = earlier.columns(first + at) if earlier else {}
             if cells is not None and inner is not None and nuclei is not None:
-                found.append(pair_labels(cells, inner, _known(earlier, time)))
+                one = pair_labels(cells, inner, columns)
             else:
-                found.append(Segmentation(cells, inner, _known(earlier, time)))
+                one = Segmentation(cells, inner, columns)
+            if earlier:
+                one = earlier.added_to(one, first + at, same_objects=nuclei is None and not expand)
+            found.append(selection.apply(one, whole, objects.at(at), budget.pool.map))
         return build_result(
             found,
             command="measure",
             stack=stack,
             voxel_size=objects.voxel_size,
-            settings=paths | (role_names(stack, roles) if stack else {}),
+            settings={
+                **paths,
+                **(role_names(stack, roles) if stack else {}),
+                **(earlier.settings if earlier else {}),
+                **selection.settings,
+                **({} if time is None else {"time": time}),
+            },
             options=measures,
             sections=lambda: reviewed,
             keep_ids=True,
@@ -146,12 +198,3 @@ def measure(
             overwrite=overwrite,
             budget=budget,
         )
-
-
-def _known(table: pd.DataFrame | None, time: int) -> dict[str, pd.Series]:
-    """What an earlier result knows that labels alone do not tell."""
-    if table is None:
-        return {}
-    rows = (table[table["t"] == time] if "t" in table else table).set_index("label")
-    flags = [name for name in without_calls(rows).select_dtypes(bool) if not name.endswith("_border")]
-    return {name: rows[name] for name in ("confidence", *flags, "review") if name in rows}

@@ -10,7 +10,7 @@ from cellweave.api.train import adapt_to
 from cellweave.blocks.run import plan_blocks, run
 from cellweave.errors import InputError
 from cellweave.io.export.boundaries import boundary_files
-from cellweave.io.images import ImageLike, VoxelSizeLike
+from cellweave.io.images import ImageLike, VoxelSizeLike, one_time_point
 from cellweave.io.masks import kept_files
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.results import Folder, check_output
@@ -26,12 +26,13 @@ from cellweave.pipeline.assess import assess
 from cellweave.pipeline.build_result import build_result
 from cellweave.pipeline.channels import Channels, role_names
 from cellweave.pipeline.crop import Crop, CropLike, middle_of
-from cellweave.pipeline.flags import drop_flagged, parse_flags
+from cellweave.pipeline.flags import drop_flagged, parse_flags, renumbered
 from cellweave.pipeline.inputs import open_inputs, open_nuclei, time_points
 from cellweave.pipeline.measure_options import MeasureOptions
 from cellweave.pipeline.methods.choose import choose_method, parse_method
 from cellweave.pipeline.model_choice import ModelChoice, ModelLike, ModelOptions
 from cellweave.pipeline.normalise import normalise
+from cellweave.pipeline.selection import Selection
 from cellweave.pipeline.widths import find_widths, given_widths
 from cellweave.result import Result
 
@@ -59,6 +60,11 @@ def segment(
     adapt: bool = False,
     device: str = "cpu",
     drop: str | Iterable[str] | None = None,
+    min_size: float | None = None,
+    min_confidence: float | None = None,
+    mask: ImageLike | None = None,
+    time: int | None = None,
+    expand: float | None = None,
     crop: CropLike = None,
     downsample: Numbers = None,
     boundaries: bool = False,
@@ -68,6 +74,10 @@ def segment(
     every: Numbers = None,
     choose_by: str | None = None,
     score_model: ScoreModelLike | None = None,
+    stats: str | Iterable[str] | None = None,
+    spots: Positive = None,
+    spot_size: float | None = None,
+    neighbour_distance: float | None = None,
     positive: Positive = None,
     cell_types: int | str | None = None,
     type_markers: Channels = None,
@@ -110,6 +120,14 @@ def segment(
     drop : flag or flags, optional
         Remove the objects flagged "no_nucleus", "several_nuclei", "stray_nucleus", "touches_border",
         "touches_xy_border" or "touches_z_border".
+    min_size, min_confidence : float, optional
+        Remove the objects below this volume in µm³ (in a single plane, area in µm²), or this confidence.
+    mask : path or array, optional
+        Keep the objects that lie mostly within a mask image, or within ImageJ ROIs (.roi, .zip).
+    time : int, optional
+        Segment only this time point, from 0.
+    expand : float, optional
+        With only a nucleus channel: grow each nucleus by so many µm into a cell.
     crop : "Z0:Z1,Y0:Y1,X0:X1" or three slices, optional
         Segment only this box. The labels still have the image's shape.
     downsample : (z, y, x), optional
@@ -123,7 +141,7 @@ def segment(
         For "paper", as in `compose`.
     every : (xy, xz, yz), optional
         For "paper": segment only every n-th plane of each view. 0 leaves a side view out.
-    positive, cell_types, type_markers : optional
+    stats, spots, spot_size, neighbour_distance, positive, cell_types, type_markers : optional
         As in `measure`.
     workers : int, optional
         Threads to use; all cores by default. The labels do not depend on it.
@@ -144,15 +162,27 @@ def segment(
     True
     """
     stack, roles = open_inputs(image, (nucleus, membrane, cytoplasm), voxel_size, axes, scene, channel_names)
-    seeds = None if nuclei is None else open_nuclei(nuclei, stack)
+    seeds = None if nuclei is None else open_nuclei(nuclei, stack, time)
+    stack = one_time_point(stack, time)
     given = given_widths(stack, kinds_shown(roles), diameter, nucleus_diameter)
     flags, part = parse_flags(drop), Crop.parse(stack, crop, downsample)
+    selection = Selection.parse(stack, min_size, expand, min_confidence, mask)
+    selection.kinds(list(given))
     measures = MeasureOptions.parse(
-        stack, positive=positive, cell_types=cell_types, type_markers=type_markers
+        stack,
+        stats=stats,
+        spots=spots,
+        spot_size=spot_size,
+        neighbour_distance=neighbour_distance,
+        positive=positive,
+        cell_types=cell_types,
+        type_markers=type_markers,
     )
-    check_output(out, overwrite=overwrite, inputs=[stack, seeds])
+    check_output(out, overwrite=overwrite, inputs=[stack, seeds, mask])
     if keep_masks and part.settings:
         raise InputError("--keep-masks needs the whole image. Leave it out, or --crop and --downsample.")
+    if selection.area and not keep_masks:
+        part = part.around(selection.area.box, stack.spacing)
     models = ModelChoice.load(model, device, model_options, model_python)
     needs_masks = f"--model {models.settings['model']}" if models.other else "--keep-masks" * keep_masks
     options = parse_method(
@@ -168,8 +198,14 @@ def segment(
         **part.settings,
         **models.settings,
         "drop": flags,
+        **selection.settings,
+        **({} if time is None else {"time": time}),
     }
-    files = dict(boundary_files([*given, "nuclei"] if seeds else given)) if boundaries else {}
+    files = (
+        dict(boundary_files(selection.kinds([*given, "nuclei"] if seeds else list(given))))
+        if boundaries
+        else {}
+    )
     whole_only = "--boundaries" if boundaries else "--keep-masks" if keep_masks else None
     inputs = [stack, seeds] if seeds else [stack]
     with Budget(inputs, out, memory, workers, scheduler, block, whole_only) as budget:
@@ -186,7 +222,8 @@ def segment(
                 widths = find_widths(models.network, pixels, given, budget)
                 plan = plan_blocks(chosen, pixels, widths, budget)
                 found = assess(run(chosen, pixels, widths, plan, budget), pixels, budget)
-            volumes.append(part.restore(drop_flagged(found, flags)))
+            found = selection.apply(found, part, volume, budget.pool.map)
+            volumes.append(part.restore(drop_flagged(renumbered(found), flags)))
         files |= kept_files([found.masks for found in volumes if found.masks], stack.voxel_size)
         return build_result(
             volumes,

@@ -58,6 +58,15 @@ def batch(
     include_poor: Annotated[
         bool | None, typer.Option("--include-poor", help="Count images with the verdict poor too.")
     ] = None,
+    min_size: options.MinSize = None,
+    min_confidence: options.MinConfidence = None,
+    mask: options.Mask = None,
+    time: options.Time = None,
+    expand: options.Expand = None,
+    stats: options.Stats = None,
+    spots: options.Spots = None,
+    spot_size: options.SpotSize = None,
+    neighbour_distance: options.NeighbourDistance = None,
     channel: Channel = None,
     recipe: Annotated[str | None, typer.Option(metavar="NAME", help="As in isolate.")] = None,
     workers: options.Workers = None,

@@ -32,6 +32,31 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on t
 Block = Annotated[
     str | None, typer.Option(metavar="Z,Y,X", help="Work in blocks of this many voxels. Chosen by default.")
 ]
+MinSize = Annotated[
+    float | None,
+    typer.Option(metavar="UM3", help="Remove smaller objects. In a single plane, an area in µm²."),
+]
+MinConfidence = Annotated[float | None, typer.Option(metavar="P", help="Remove less certain objects.")]
+Mask = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Keep the objects within this mask image or these ImageJ ROIs."),
+]
+Time = Annotated[int | None, typer.Option(metavar="N", help="Use only this time point, from 0.")]
+Expand = Annotated[float | None, typer.Option(metavar="UM", help="Grow nuclei by this distance into cells.")]
+Stats = Annotated[
+    str | None,
+    typer.Option(metavar="NAME,..", help="Of median, sd, max, or all. By default all, up to 8 channels."),
+]
+Spots = Annotated[
+    str | None,
+    typer.Option(metavar="CH[=VALUE],..", help="Count spots. A VALUE leaves out those of less contrast."),
+]
+SpotSize = Annotated[
+    float | None, typer.Option(metavar="UM", help="Their width at half height. 0.3 by default.")
+]
+NeighbourDistance = Annotated[
+    float | None, typer.Option(metavar="UM", help="Between the centres of near objects. Chosen by default.")
+]
 Drop = Annotated[
     str | None,
     typer.Option(

@@ -1,6 +1,6 @@
 """The labels and tables that edits lead to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +11,9 @@ from cellweave.correction.history import Cell, Edit
 from cellweave.labels.dtypes import label_dtype
 from cellweave.stack import Region, Stack
 
+Paint = Callable[[np.ndarray, Sequence[int], np.ndarray, int], None]
+"""Takes labels, the corner of a mask, the mask, and the label that its voxels get."""
+
 _OUTCOMES = {"accept": "accepted", "merge": "merged", "split": "split", "add": "added", "draw": "drawn"}
 
 
@@ -18,6 +21,11 @@ def corrected_labels(
     block: np.ndarray, corner: Sequence[int], time: int, edits: Sequence[Edit]
 ) -> np.ndarray:
     """Return a ZYX block of objects, whose first voxel is at `corner`, with the edits applied."""
+    return replayed(block, time, edits, partial(_paint, corner))
+
+
+def replayed(block: np.ndarray, time: int, edits: Sequence[Edit], paint: Paint) -> np.ndarray:
+    """Return the labels of any voxels with the edits applied. `paint` knows where those voxels are."""
     edits = [edit for edit in edits if edit.time == time and edit.op != "accept"]
     if not edits:
         return block
@@ -26,7 +34,7 @@ def corrected_labels(
     for edit in edits:
         for mask, label in ((edit.part, edit.labels[edit.op == "split"]), (edit.erased, 0)):
             if mask is not None:
-                _paint(block, np.subtract(edit.corner, corner), mask, label)
+                paint(block, edit.corner, mask, label)
     names: dict[int, int] = {}
     for edit in reversed(edits):
         if edit.op in ("merge", "delete"):
@@ -79,7 +87,9 @@ def corrected_tables(
         contacts = _with_rows(contacts, ["label_a", "label_b"], gone, pairs)
         ends = pd.Index(_keys(table)).get_indexer(np.append(*(_keys(contacts, f"label_{x}") for x in "ab")))
         areas = np.bincount(ends, np.tile(contacts["contact_um2"].to_numpy(float), 2), len(table))
+        backgrounds = table.filter(regex="^background_")  # these are the image's, so new rows share them
         table = table.assign(
+            **backgrounds.groupby(_keys(table) // _key(1, 0)).transform("first"),
             neighbours=np.bincount(ends, minlength=len(table)),
             contact_um2=np.where(table["contact_um2"].isna(), np.nan, areas),
         )
@@ -93,7 +103,10 @@ def _dtype(stored: np.dtype, edits: Sequence[Edit]) -> np.dtype:
     return np.promote_types(stored, label_dtype(max(max(edit.labels) for edit in edits)))
 
 
-def _paint(block: np.ndarray, offset: np.ndarray, part: np.ndarray, label: int) -> None:
+def _paint(
+    origin: Sequence[int], block: np.ndarray, corner: Sequence[int], part: np.ndarray, label: int
+) -> None:
+    offset = np.subtract(corner, origin)
     starts, stops = np.maximum(offset, 0), np.minimum(offset + part.shape, block.shape)
     if (starts < stops).all():
         inside = block[tuple(map(slice, starts, stops))]

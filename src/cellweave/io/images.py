@@ -94,6 +94,26 @@ def open_image(
     return stack
 
 
+def one_time_point(stack: Stack, time: int | None) -> Stack:
+    """Return a stack that holds only one time point of a series. None leaves it as it is."""
+    if time is None:
+        return stack
+    if not isinstance(time, int | np.integer) or not 0 <= time < stack.n_times:
+        last = stack.n_times - 1
+        cure = f"Give a time point from 0 to {last}." if last else "It has only one, so leave --time out."
+        raise InputError(f"{stack.source.name} has no time point {time}. {cure}")
+    if stack.n_times == 1:
+        return stack
+    source, axis = stack.source, stack.axes.index("T")
+    shape = (*source.shape[:axis], 1, *source.shape[axis + 1 :])
+    read = partial(_read_time_point, source.read, axis, int(time))
+    return replace(stack, source=replace(source, shape=shape, read=read, time_point=int(time)), time=0)
+
+
+def _read_time_point(read: Callable[[Region], np.ndarray], axis: int, time: int, key: Region) -> np.ndarray:
+    return read((*key[:axis], slice(time, time + 1), *key[axis + 1 :]))
+
+
 def _join_channels(stacks: list[Stack]) -> Stack:
     grids = {(stack.n_times, *stack.shape) for stack in stacks}
     if len(grids) != 1 or any(len(stack.channels) > 1 for stack in stacks):

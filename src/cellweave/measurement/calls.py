@@ -13,8 +13,8 @@ import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.measurement.cell_types import find_types, types_of
+from cellweave.measurement.intensities import unique_names
 from cellweave.measurement.populations import find_threshold
-from cellweave.measurement.table import unique_names
 from cellweave.progress import say
 from cellweave.stack import Channel, Stack
 
@@ -40,7 +40,9 @@ def parse_calls(
         return {}
     if stack is None:
         raise InputError("--positive and --cell-types need the cells' intensities. Give their --image too.")
-    options: dict[str, Any] = {} if positive is None else {"positive": _parse_positive(stack, positive)}
+    options: dict[str, Any] = (
+        {} if positive is None else {"positive": parse_thresholds(stack, positive, "--positive", _PARTS)}
+    )
     if cell_types is not None:
         count, names = str(cell_types).strip().lower(), unique_names(stack.channels)
         if count != "auto" and not (count.isdecimal() and 2 <= int(count) <= MOST_TYPES):
@@ -50,8 +52,10 @@ def parse_calls(
     return options
 
 
-def _parse_positive(stack: Stack, given: Positive) -> dict[str, float | None]:
-    """Return the given threshold, or None, by channel or by a column such as nucleus_mean_NAME."""
+def parse_thresholds(
+    stack: Stack, given: Positive, option: str, parts: Sequence[str] = ()
+) -> dict[str, float | None]:
+    """Return the given threshold, or None, by channel which may follow one of `parts`."""
     if isinstance(given, Mapping):
         given = [name if value is None else f"{name}={value}" for name, value in given.items()]
     whole_names = [name.casefold() for name in stack.channels]
@@ -64,22 +68,22 @@ def _parse_positive(stack: Stack, given: Positive) -> dict[str, float | None]:
         channel, value = (
             item.rsplit("=", 1) if "=" in item and item.casefold() not in whole_names else (item, None)
         )
-        part = next((part for part in _PARTS if channel.strip().lower().startswith(part)), "")
+        part = next((part for part in parts if channel.strip().lower().startswith(part)), "")
         channel = channel.strip()[len(part) :]
         name = channel if "#" in channel and channel in names else names[stack.index(channel)]
         if name in map(_marker, thresholds):
-            raise InputError(f"--positive names {name} twice. Keep one, and write decimals with a point.")
-        thresholds[part + name] = None if value is None else _threshold(value, name)
+            raise InputError(f"{option} names {name} twice. Keep one, and write decimals with a point.")
+        thresholds[part + name] = None if value is None else _threshold(value, name, option)
     return thresholds
 
 
-def _threshold(text: str, name: str) -> float:
+def _threshold(text: str, name: str, option: str) -> float:
     try:
         value = float(text)
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
-        raise InputError(f"--positive gives {name} the threshold {text!r}. Give a number, as in {name}=250.")
+        raise InputError(f"{option} gives {name} the threshold {text!r}. Give a number, as in {name}=250.")
     return value
 
 

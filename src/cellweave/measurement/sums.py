@@ -1,6 +1,6 @@
-"""The sums over voxels from which every measurement follows, for all labels at once."""
+"""The sums over voxels from which size, shape and contacts follow, for all labels at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import call
@@ -15,23 +15,18 @@ from cellweave.labels.marching_cubes import add_surface, case_areas
 from cellweave.labels.pairs import add_up_pairs, slab_contacts
 from cellweave.threads import in_threads
 
-ReadPlanes = Callable[[slice], np.ndarray]
-"""Takes a slice along z, and returns those planes of one channel."""
-
 Runs = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A run-length encoding of a slab's labels: `rows`, `columns` and `parts`.
 
 The runs that end in row r are those from `rows[r]` to `rows[r + 1]`. For each run, `columns` holds its x,
-and `parts` twice its label, plus 1 in a nucleus. Runs go along y, so that a whole row of pixels can be
-added to the unfinished runs at once.
+and `parts` twice its label, plus 1 in a nucleus. Runs go along y, so that a whole row
+is compared at once.
 """
 
 MOMENTS = VOXELS, Z, Y, X, ZZ, ZY, ZX, YY, YX, XX = range(10)
 """The columns of `Sums.moments`: sums over an object's voxels of 1, the coordinates, and their products."""
 ZYX, PRODUCTS = slice(Z, X + 1), [[ZZ, ZY, ZX], [ZY, YY, YX], [ZX, YX, XX]]
 """The first moments as a vector, and the second as a matrix."""
-COMPARTMENTS = CYTOPLASM, NUCLEUS = range(2)
-"""The last axis of `Sums.totals`."""
 _NUCLEUS_VOXELS = len(MOMENTS)  # a further column, while the moments are being added up
 
 SLAB_VOXELS = 2**24
@@ -47,8 +42,6 @@ class Sums:
     boxes: np.ndarray
     surface: np.ndarray
     nucleus_voxels: np.ndarray
-    totals: np.ndarray
-    """Intensity by channel, label and compartment."""
     pairs: np.ndarray
     faces: np.ndarray
     """A row per pair of labels that touch, as `labels.pairs.contacts` gives them."""
@@ -58,7 +51,6 @@ def add_up(
     labels: np.ndarray,
     nuclei: np.ndarray | None,
     spacing: np.ndarray,
-    channels: Sequence[ReadPlanes],
     progress: Callable[[float], None],
 ) -> Sums:
     """Go through the volume in slabs of planes, so the arrays need only be sliceable along z."""
@@ -74,7 +66,6 @@ def add_up(
     )
     moments = np.zeros((len(ids), len(MOMENTS) + 1))
     boxes, surface = empty_boxes(len(ids) - 1), np.zeros(len(ids))
-    totals = np.zeros((len(channels), len(ids), len(COMPARTMENTS)))
     areas = case_areas(spacing) if np.isfinite(spacing).all() else None
     touching = []
     before = np.zeros((height + 2, width + 2), np.uint32)
@@ -90,10 +81,6 @@ def add_up(
         tasks: list[Callable[[], Any]] = [
             partial(slab_contacts, framed),
             partial(_add_moments, *runs, own.shape, slab.start, moments, boxes),
-            *(
-                partial(_add_channel, read, slab, runs, total)
-                for read, total in zip(channels, totals, strict=True)
-            ),
         ]
         if areas is not None:
             tasks.insert(1, partial(add_surface, framed, areas, surface))
@@ -109,7 +96,6 @@ def add_up(
         boxes=boxes[used],
         surface=surface[used],
         nucleus_voxels=moments[used, _NUCLEUS_VOXELS],
-        totals=totals[:, used],
         pairs=ids[pairs],
         faces=faces,
     )
@@ -132,25 +118,6 @@ def _find_runs(framed: np.ndarray, in_nucleus: np.ndarray) -> Runs:
                     count += line[x] != above[x]
                 rows[z * height + y] = count
     return rows, columns[:count], parts[:count]
-
-
-def _add_channel(read: ReadPlanes, slab: slice, runs: Runs, totals: np.ndarray) -> None:
-    pixels = read(slab)
-    _add_totals(pixels.reshape(-1, pixels.shape[2]), *runs, totals.ravel())
-
-
-@numba.njit(cache=True, nogil=True)
-def _add_totals(
-    pixels: np.ndarray, rows: np.ndarray, columns: np.ndarray, parts: np.ndarray, totals: np.ndarray
-) -> None:
-    running = np.zeros(pixels.shape[1])
-    for row in range(len(pixels)):
-        for x in range(pixels.shape[1]):
-            running[x] += pixels[row, x]
-        for run in range(np.uint64(rows[row]), np.uint64(rows[row + 1])):
-            x = columns[run]
-            total, running[x] = running[x], 0
-            totals[parts[run]] += total
 
 
 @numba.njit(cache=True, nogil=True)

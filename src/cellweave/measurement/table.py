@@ -8,8 +8,9 @@ import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.lazy import Lazy, MapTasks, Volume, in_turn, tiles
-from cellweave.measurement.sums import CYTOPLASM, NUCLEUS, PRODUCTS, VOXELS, ZYX, Sums, add_up
-from cellweave.measurement.tiles import add_up_tile, merge, moved, read_planes
+from cellweave.measurement.intensities import STATS, Intensities
+from cellweave.measurement.sums import PRODUCTS, VOXELS, ZYX, Sums, add_up
+from cellweave.measurement.tiles import add_up_tile, merge, moved
 from cellweave.stack import Region, Stack, VoxelSize
 
 Columns = dict[str, np.ndarray]
@@ -21,6 +22,8 @@ def measure_labels(
     *,
     voxel_size: VoxelSize,
     stack: Stack | None = None,
+    stats: Sequence[str] = STATS,
+    tissue: Volume | None = None,
     box: Region | None = None,
     corner: Sequence[int] = (0, 0, 0),
     progress: Callable[[float], None] = lambda done: None,
@@ -35,7 +38,9 @@ def measure_labels(
     voxel_size : (z, y, x)
         In micrometres. Values that depend on a size that is None are NaN.
     stack : Stack, optional
-        Gives the intensities.
+        Gives the intensities, each with the statistics in `stats`.
+    tissue : ndarray, optional
+        Each channel's background is measured where this is 0.
     box : three slices, optional
         Where all the objects lie. Only that part is read.
     corner : (z, y, x)
@@ -58,14 +63,16 @@ def measure_labels(
                 f"The labels have shape {labels.shape} but the {name} {other.shape}. Give both on one grid."
             )
     spacing = np.array(voxel_size, float)
-    images = [Lazy.of(stack, number) for number in range(len(stack.channels))] if stack else []
+    box, share = box or tuple(slice(0, side) for side in labels.shape), 0.3 if stack else 1.0
+
+    def advance(done: float) -> None:
+        progress(share * done)
+
     if isinstance(labels, Lazy):
         assert not isinstance(inner, np.ndarray)
-        sums = merge(run(partial(add_up_tile, labels, inner, spacing, images), tiles(labels.shape), progress))
+        sums = merge(run(partial(add_up_tile, labels, inner, spacing), tiles(labels.shape), advance))
     else:
-        box = box or tuple(slice(0, side) for side in labels.shape)
-        readers = [partial(read_planes, image, box) for image in images]
-        sums = add_up(labels[box], None if inner is None else inner[box], spacing, readers, progress)
+        sums = add_up(labels[box], None if inner is None else inner[box], spacing, advance)
         sums = moved(sums, [span.start for span in box])
     flat = labels.shape[0] == 1
     voxels = sums.moments[:, VOXELS]
@@ -81,22 +88,17 @@ def measure_labels(
     columns["neighbours"] = np.bincount(rows, minlength=len(voxels))
     touching = np.bincount(rows, contacts["contact_um2"].repeat(2), len(voxels))
     columns["contact_um2"] = np.where(np.isnan(spacing).any(), np.nan, touching)
-    parts = {"nucleus" if cells is None else "cell": (sums.totals.sum(axis=2), voxels)}
     if inner is not None:
         columns["nucleus_volume_um3"] = sums.nucleus_voxels * spacing.prod()
         columns["nucleus_share"] = sums.nucleus_voxels / voxels
-        parts["nucleus"] = sums.totals[..., NUCLEUS], sums.nucleus_voxels
-        parts["cytoplasm"] = sums.totals[..., CYTOPLASM], voxels - sums.nucleus_voxels
-    for number, channel in enumerate(unique_names(stack.channels) if stack else []):
-        for part, (totals, count) in parts.items():
-            columns[f"{part}_mean_{channel}"] = totals[number] / np.where(count > 0, count, np.nan)
-            columns[f"{part}_total_{channel}"] = totals[number]
-    return pd.DataFrame(columns), contacts
-
-
-def unique_names(channels: Sequence[str]) -> list[str]:
-    """Return the channels' names for use in column names: a repeated name gets its channel's number."""
-    return [f"{name}#{i}" if channels.count(name) > 1 else name for i, name in enumerate(channels)]
+    table = pd.DataFrame(columns)
+    if stack:
+        wanted = Intensities(stack, labels, inner, cells is not None, stats, box, tissue)
+        values = wanted.measure(
+            sums.labels, sums.boxes, run, lambda done: progress(share + (1 - share) * done)
+        )
+        table = pd.concat([table, values], axis=1)
+    return table, contacts
 
 
 def _by_axis(pattern: str, values: np.ndarray) -> Columns:

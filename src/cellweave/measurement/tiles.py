@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,15 +10,13 @@ from cellweave.labels.counts import empty_boxes, renumber
 from cellweave.labels.marching_cubes import add_surface, case_areas
 from cellweave.labels.pairs import add_up_pairs, overlaps
 from cellweave.lazy import Lazy
-from cellweave.measurement.sums import COMPARTMENTS, MOMENTS, Sums, add_up
+from cellweave.measurement.sums import MOMENTS, Sums, add_up
 from cellweave.stack import Region
 
 _ROWS, _COLUMNS = np.triu_indices(4)
 
 
-def add_up_tile(
-    labels: Lazy, nuclei: Lazy | None, spacing: np.ndarray, channels: Sequence[Lazy], tile: Region
-) -> Sums:
+def add_up_tile(labels: Lazy, nuclei: Lazy | None, spacing: np.ndarray, tile: Region) -> Sums:
     """Return a tile's sums. Surfaces and contacts on the border of two tiles count for the later one."""
     corner = np.array([span.start for span in tile])
     local, ids = renumber(labels[tuple(slice(max(span.start - 1, 0), span.stop) for span in tile)])
@@ -27,13 +24,8 @@ def add_up_tile(
     ends = [(span.start == 0, span.stop == length) for span, length in zip(tile, labels.shape, strict=True)]
     framed = np.pad(local, np.array(ends, int))
     inner = tuple(slice(1, 1 + span.stop - span.start) for span in tile)
-    readers = [partial(read_planes, channel, tile) for channel in channels]
     own = add_up(
-        framed[inner],
-        None if nuclei is None else nuclei[tile],
-        np.full(3, np.nan),
-        readers,
-        lambda done: None,
+        framed[inner], None if nuclei is None else nuclei[tile], np.full(3, np.nan), lambda done: None
     )
     inside = replace(moved(own, corner), labels=ids[own.labels], pairs=ids[own.pairs])
     surface = np.zeros(len(ids))
@@ -52,7 +44,6 @@ def add_up_tile(
         boxes=empty_boxes(count)[1:],
         surface=surface[1:],
         nucleus_voxels=np.zeros(count),
-        totals=np.zeros((len(channels), count, len(COMPARTMENTS))),
         pairs=ids[np.concatenate(pairs)],
         faces=np.concatenate(faces),
     )
@@ -62,14 +53,13 @@ def add_up_tile(
 def merge(parts: Sequence[Sums]) -> Sums:
     """Add up sums of parts of one volume."""
     rows = {
-        field.name: np.concatenate([getattr(part, field.name) for part in parts], int(field.name == "totals"))
-        for field in fields(Sums)
+        field.name: np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Sums)
     }
     order = np.argsort(rows["labels"], kind="stable")
     labels, starts = np.unique(rows["labels"][order], return_index=True)
 
-    def total(name: str, how: np.ufunc = np.add, axis: int = 0) -> np.ndarray:
-        return how.reduceat(rows[name].take(order, axis), starts, axis)
+    def total(name: str, how: np.ufunc = np.add) -> np.ndarray:
+        return how.reduceat(rows[name][order], starts)
 
     return Sums(
         labels,
@@ -77,14 +67,8 @@ def merge(parts: Sequence[Sums]) -> Sums:
         np.hstack([total("boxes", np.minimum)[:, :3], total("boxes", np.maximum)[:, 3:]]),
         total("surface"),
         total("nucleus_voxels"),
-        total("totals", axis=1),
         *add_up_pairs(rows["pairs"], rows["faces"]),
     )
-
-
-def read_planes(channel: Lazy, tile: Region, planes: slice) -> np.ndarray:
-    """Return some planes of a tile, counted from its first."""
-    return channel[tile[0].start + planes.start : tile[0].start + planes.stop, *tile[1:]]
 
 
 def moved(sums: Sums, shift: ArrayLike) -> Sums:

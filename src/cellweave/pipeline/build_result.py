@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.io.store.provenance import describe_input, open_input, with_relative_path
@@ -21,15 +20,15 @@ from cellweave.io.store.results import FORMAT, Folder, Writers, result_volumes, 
 from cellweave.labels.dtypes import label_dtype
 from cellweave.lazy import Lazy, Volume, in_turn
 from cellweave.measurement.calls import find_rule, with_calls
-from cellweave.measurement.table import measure_labels
 from cellweave.parallel.budget import Budget
 from cellweave.pipeline.channels import recorded_roles
 from cellweave.pipeline.measure_options import MeasureOptions
+from cellweave.pipeline.measuring import Measured, measure_volume
 from cellweave.pipeline.segmentation import Segmentation
 from cellweave.progress import step
 from cellweave.report.page import Section
 from cellweave.report.result import write_report
-from cellweave.result import Attachments, Result
+from cellweave.result import Attachments, Result, joined_in_time
 from cellweave.stack import UNKNOWN_SIZE, Region, Stack, VoxelSize
 
 
@@ -72,27 +71,20 @@ def build_result(
     """
     voxel_size = voxel_size or (stack.voxel_size if stack else UNKNOWN_SIZE)
     options = options or MeasureOptions()
-    seconds, tables = seconds or (budget.seconds if budget else {}), []
+    seconds = seconds or (budget.seconds if budget else {})
+    measured, offsets, tops = list[Measured](), list[int](), [0]
     for time, volume in enumerate(volumes):
-        with step("Measuring", seconds) as advance:
-            pixels = stack and stack.at(stack.time + time)
-            table, contacts = measure_labels(
-                volume.cells,
-                volume.nuclei,
-                voxel_size=voxel_size,
-                stack=pixels,
-                box=volume.box,
-                progress=advance,
-                run=budget.pool.map if budget else in_turn,
-            )
-        tables.append((_with_columns(table, volume.columns), contacts))
-    tops = [int(table["label"].to_numpy().max(initial=0)) for table, _ in tables]
-    offsets = [0] * len(tops) if keep_ids else np.cumsum([0, *tops[:-1]]).tolist()
+        pixels = stack and stack.at(stack.time + time)
+        offsets.append(0 if keep_ids else max(tops))
+        tasks = budget.pool.map if budget else in_turn
+        measured.append(measure_volume(volume, pixels, voxel_size, options, offsets[-1], tasks, seconds))
+        tops.append(int(measured[-1].tables["cells"]["label"].to_numpy().max(initial=0)))
     labels = {
-        kind: _join_labels([volume.volumes[kind] for volume in volumes], offsets, tops)
+        kind: _join_labels([volume.volumes[kind] for volume in volumes], offsets, max(tops))
         for kind in volumes[0].volumes
     }
-    table, contacts = (_join_tables(parts, offsets) for parts in zip(*tables, strict=True))
+    tables = {name: joined_in_time([one.tables[name] for one in measured]) for name in measured[0].tables}
+    table, contacts = tables.pop("cells"), tables.pop("contacts")
     removed: Counter[str] = Counter()
     for volume in volumes:
         removed.update(volume.removed)
@@ -105,13 +97,18 @@ def build_result(
         "voxel_size_um": voxel_size,
         "settings": {**(settings or {}), **options.settings},
         "details": [volume.details for volume in volumes],
+        "measured": [one.record for one in measured],
         "objects": len(table),
         "removed": removed,
         "seconds": {name: round(taken, 3) for name, taken in seconds.items()},
     }
     if rule := find_rule(table, options.settings, next(iter(labels))):
         table, run["calls"] = with_calls(table, rule), rule
-    result = Result(labels, table, contacts, _plain(run), None, Attachments(stack, files or {}, sections))
+    attached, tissue = (
+        Attachments(stack, files or {}, sections),
+        [one.tissue for one in measured if one.tissue],
+    )
+    result = Result(labels, table, contacts, _plain(run), None, attached, tables, tissue)
     return result if out is None else save_result(result, out, overwrite, budget)
 
 
@@ -148,22 +145,9 @@ def image_of(result: Result) -> Stack | None:
     return None
 
 
-def _with_columns(table: pd.DataFrame, columns: Mapping[str, np.ndarray | pd.Series]) -> pd.DataFrame:
-    labels = table["label"].to_numpy()
-    given = {"confidence": np.nan} | {
-        name: values.reindex(labels, fill_value=False if values.dtype == bool else np.nan).to_numpy()
-        if isinstance(values, pd.Series)
-        else np.asarray(values)[labels - 1]
-        for name, values in columns.items()
-    }
-    first = ["label", "volume_um3", "confidence"]
-    table = table.assign(**given)
-    return table[first + [name for name in table if name not in first]]
-
-
-def _join_labels(volumes: list[Any], offsets: list[int], tops: list[int]) -> Volume:
+def _join_labels(volumes: list[Any], offsets: list[int], top: int) -> Volume:
     if any(isinstance(volume, Lazy) for volume in volumes):
-        stored = np.dtype(label_dtype(max(np.add(offsets, tops))))
+        stored = np.dtype(label_dtype(top))
         moved = [
             Lazy(volume.shape, stored, partial(_read_moved, volume, offset, stored))
             for volume, offset in zip(volumes, offsets, strict=True)
@@ -183,15 +167,6 @@ def _join_labels(volumes: list[Any], offsets: list[int], tops: list[int]) -> Vol
 def _read_moved(volume: Volume, offset: int, dtype: np.dtype, region: Region) -> np.ndarray:
     labels = volume[region].astype(dtype, copy=False)
     return np.where(labels > 0, labels + offset, labels) if offset else labels
-
-
-def _join_tables(tables: Sequence[pd.DataFrame], offsets: list[int]) -> pd.DataFrame:
-    if len(tables) == 1:
-        return tables[0]
-    for time, (table, offset) in enumerate(zip(tables, offsets, strict=True)):
-        table[table.columns.intersection(["label", "label_a", "label_b"])] += offset
-        table.insert(0, "t", time)
-    return pd.concat(tables, ignore_index=True)
 
 
 def _plain(record: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Segmenting a box of the image, or a coarser copy, with the labels put back on the image's grid."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,12 +15,13 @@ from cellweave.options import Numbers, parse_whole
 from cellweave.pipeline.computed_stacks import computed_stack
 from cellweave.pipeline.flags import on_faces
 from cellweave.pipeline.segmentation import Segmentation
-from cellweave.regions import common, extent, within
+from cellweave.regions import common, extent, grown, within
 from cellweave.stack import Region, Stack
 
 CropLike = str | Sequence[slice] | None
 
 _LEAST_SIDE = 64
+_MARGIN_UM = 30
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,15 @@ class Crop:
         factors = parse_whole(downsample, "--downsample", 1, 64, "1,2,2") or [1, 1, 1]
         kept = (min(factor, span.stop - span.start) for factor, span in zip(factors, box, strict=True))
         return cls(stack.shape, box, tuple(kept))
+
+    def around(self, area: Region, spacing: Sequence[float]) -> Crop:
+        """Return only as much as is needed to see the objects of an area whole."""
+        margins = [
+            max(_LEAST_SIDE, math.ceil(_MARGIN_UM / spacing[2])) * spacing[2] / side for side in spacing
+        ]
+        if not all(extent(common(self.box, area))):
+            raise InputError("--mask and --crop have no voxel in common. Leave one of them out.")
+        return replace(self, box=common(self.box, grown(area, list(map(math.ceil, margins)), self.shape)))
 
     @property
     def depth(self) -> int:
@@ -55,25 +66,25 @@ class Crop:
         """Return this part of a volume."""
         if not self.settings:
             return stack
-        shape = tuple(
-            -(-(span.stop - span.start) // k) for span, k in zip(self.box, self.factors, strict=True)
-        )
-
-        def read(number: int, region: Region) -> np.ndarray:
-            window = tuple(
-                slice(box.start + span.start * k, min(box.start + span.stop * k, box.stop))
-                for box, span, k in zip(self.box, region, self.factors, strict=True)
-            )
-            volume = stack.read(number, window)
-            for axis in np.flatnonzero(np.array(self.factors) > 1):
-                volume = np.maximum.reduceat(volume, range(0, volume.shape[axis], self.factors[axis]), axis)
-            return volume
-
         spacing = np.multiply(stack.spacing, self.factors).tolist()
-        part = computed_stack(
-            stack, lambda number: Lazy(shape, stack.dtype, partial(read, number)), shape, spacing
-        )
+        shape = self.reduced(Lazy.of(stack)).shape
+        part = computed_stack(stack, lambda number: self.reduced(Lazy.of(stack, number)), shape, spacing)
         return part.at(stack.time)
+
+    def reduced(self, volume: Lazy) -> Lazy:
+        """Return this part of one channel."""
+        shape = tuple(-(-side // k) for side, k in zip(extent(self.box), self.factors, strict=True))
+        return Lazy(shape, volume.dtype, partial(self._reduce, volume))
+
+    def _reduce(self, volume: Lazy, region: Region) -> np.ndarray:
+        window = tuple(
+            slice(box.start + span.start * k, min(box.start + span.stop * k, box.stop))
+            for box, span, k in zip(self.box, region, self.factors, strict=True)
+        )
+        part = volume.read(window)
+        for axis in np.flatnonzero(np.array(self.factors) > 1):
+            part = np.maximum.reduceat(part, range(0, part.shape[axis], self.factors[axis]), axis)
+        return part
 
     def _enlarge(self, labels: Volume, region: Region) -> np.ndarray:
         """Return a region of the image's grid, from labels of this part."""
@@ -93,10 +104,12 @@ class Crop:
         for kind, labels in found.volumes.items():
             whole = Lazy(self.shape, labels.dtype, partial(self._enlarge, labels))
             volumes[kind] = whole if isinstance(labels, Lazy) else whole[:]
+        if found.tissue is not None:
+            volumes["tissue"] = Lazy(self.shape, found.tissue.dtype, partial(self._enlarge, found.tissue))
         cuts = [(axis, 0) for axis, span in enumerate(self.box) if span.start > 0]
         cuts += [(axis, -1) for axis, span in enumerate(self.box) if span.stop < self.shape[axis]]
         flag = {"touches_crop": on_faces(found, cuts)} if cuts else {}
-        return replace(found, **volumes, columns={**found.columns, **flag})
+        return replace(found, **volumes, columns={**found.columns, **flag}, box=self.box)
 
 
 def middle_of(stack: Stack, voxels: float) -> Stack:

@@ -1,4 +1,4 @@
-"""`--drop`: removing the objects that have some flags."""
+"""Removing objects, such as those with the flags of `--drop`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.labels.counts import relabel
-from cellweave.lazy import Lazy, Volume
+from cellweave.lazy import Lazy, Volume, tiles
 from cellweave.pipeline.segmentation import Segmentation
 from cellweave.stack import Region
 
@@ -30,20 +31,56 @@ def parse_flags(flags: str | Iterable[str] | None) -> list[str]:
 
 def drop_flagged(found: Segmentation, flags: Sequence[str]) -> Segmentation:
     """Remove the objects with any of the flags from labels 1..N, and number the rest from 1 again."""
-    if not flags:
-        return found
-    kept, removed = np.ones(len(found.columns["confidence"]), bool), dict(found.removed)
+    ids, kept = np.arange(len(found.columns["confidence"])) + 1, found
     for flag in dict.fromkeys(flags):
-        flagged = np.asarray(found.columns.get(flag, False))
+        flagged = np.broadcast_to(found.columns.get(flag, False), ids.shape)
         if flag in BORDERS:
             axes = [axis for axis in BORDERS[flag] if axis or len(found.objects) > 1]  # a plane has no top
             flagged = on_faces(found, [(axis, end) for axis in axes for end in (0, -1)])
-        removed[f"{next(iter(found.volumes))}: flagged {flag}"] = int((kept & flagged).sum())
-        kept &= ~flagged
-    table = np.append(0, np.cumsum(kept) * kept)
+        gone = np.intersect1d(ids[flagged], by_label(kept.columns["confidence"]).index)
+        kept = without(kept, gone, f"flagged {flag}")
+    return renumbered(kept)
+
+
+def renumbered(found: Segmentation) -> Segmentation:
+    """Number from 1 again what `without` left of labels 1..N."""
+    if not isinstance(confidence := found.columns["confidence"], pd.Series):
+        return found
+    table = np.zeros(int(np.max(confidence.index.to_numpy(), initial=0)) + 1, np.int64)
+    table[confidence.index] = np.arange(len(confidence)) + 1
     volumes = {kind: _relabelled(labels, table) for kind, labels in found.volumes.items()}
-    columns = {name: values[kept] for name, values in found.columns.items()}
-    return replace(found, **volumes, columns=columns, removed=removed)
+    return replace(found, **volumes, columns={name: np.asarray(one) for name, one in found.columns.items()})
+
+
+def by_label(values: np.ndarray | pd.Series) -> pd.Series:
+    """Return one of `Segmentation.columns` as a Series."""
+    return values if isinstance(values, pd.Series) else pd.Series(values, np.arange(len(values)) + 1)
+
+
+def without(found: Segmentation, gone: np.ndarray, reason: str) -> Segmentation:
+    """Remove the objects with some labels, and count them under a reason."""
+    removed = {**found.removed, f"{next(iter(found.volumes))}: {reason}": len(gone)}
+    if not len(gone):
+        return replace(found, removed=removed)
+    volumes: dict[str, Any] = {}
+    for kind, labels in found.volumes.items():
+        kept = Lazy(labels.shape, labels.dtype, partial(_read_without, labels, gone))
+        volumes[kind] = kept if isinstance(labels, Lazy) else kept.filled(tiles(kept.shape))
+    columns = {name: by_label(values).drop(gone, errors="ignore") for name, values in found.columns.items()}
+    tissue = found.objects
+    if found.tissue is not None:
+        tissue = Lazy(tissue.shape, np.dtype(np.int64), partial(_read_tissue, tissue, found.tissue))
+    return replace(found, **volumes, columns=columns, removed=removed, tissue=tissue)
+
+
+def _read_tissue(objects: Volume, removed: Volume, region: Region) -> np.ndarray:
+    now = objects[region]
+    return np.where(now > 0, now, removed[region])
+
+
+def _read_without(labels: Volume, gone: np.ndarray, region: Region) -> np.ndarray:
+    part = labels[region]
+    return part * np.isin(part, gone, invert=True)
 
 
 def on_faces(found: Segmentation, faces: Iterable[tuple[int, int]]) -> np.ndarray:

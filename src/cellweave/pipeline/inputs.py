@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cellweave.errors import InputError
-from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, open_labels
+from cellweave.io.images import ImageLike, VoxelSizeLike, one_time_point, open_image, open_labels
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.results import is_result, result_labels
 from cellweave.pipeline.channels import Channels, resolve_roles
@@ -26,8 +26,8 @@ def open_inputs(
     return stack, resolve_roles(stack, *channels)
 
 
-def open_nuclei(nuclei: ImageLike, image: Stack) -> Stack:
-    """Open labels of an image's nuclei: a file, an array or a result folder."""
+def open_nuclei(nuclei: ImageLike, image: Stack, time: int | None = None) -> Stack:
+    """Open labels of an image's nuclei, or those of one time point: a file, an array or a result folder."""
     if is_result(nuclei):
         folder = Path(nuclei)
         if not (stored := result_labels(folder).get("nuclei")):
@@ -35,8 +35,14 @@ def open_nuclei(nuclei: ImageLike, image: Stack) -> Stack:
         nuclei = stored
     labels = open_labels(nuclei, image=image)
     say(f"Nuclei: {labels.describe()}")
-    check_grid(image, labels)
+    labels = labels_at(labels, time)
+    check_grid(one_time_point(image, time), labels)
     return labels
+
+
+def labels_at(labels: Stack, time: int | None) -> Stack:
+    """Return the labels of a chosen time point. Labels that have only one are taken to be that one's."""
+    return one_time_point(labels, time) if labels.n_times > 1 else labels
 
 
 def time_points(stack: Stack) -> Iterator[Stack]:

@@ -16,8 +16,12 @@ from cellweave.correction.replacing import Replacement, replace_unreviewed
 from cellweave.io.store.edits import EditLog
 from cellweave.io.store.results import read_result
 from cellweave.io.store.reviews import Review
+from cellweave.lazy import in_turn
 from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.crop import Crop
+from cellweave.pipeline.measure_options import MeasureOptions
 from cellweave.pipeline.segmentation import Segmentation
+from cellweave.pipeline.selection import Selection
 
 RESHAPED = 0.8
 """A cell whose `overlap_before` is below this counts as changed."""
@@ -31,12 +35,17 @@ def store_resegmentation(
     The labels and the model are saved as a result within the reviewed one.
     """
     folder, run, image = review.folder, review.result.run, review.result.attached.image
-    log = EditLog(folder, run)
+    log, selection = (
+        EditLog(folder, run),
+        Selection.recorded(image, run["settings"]) if image else Selection(),
+    )
     with log.writing():
         if log.history.revision != review.history.revision:  # the review went on while the model learned
             review = Review(folder, read_result(folder), log.history)
         first_free, joined = log.history.free_label(review.result.table["label"]), []
         for time, volume in enumerate(volumes):
+            if image:
+                volume = selection.apply(volume, Crop.parse(image, None, None), image.at(time), in_turn)
             joined.append(_around_reviewed(review, time, volume, first_free))
             first_free = max(first_free, int(joined[-1].objects.max()) + 1)
         rounds = (Learning(number, {}) for number in itertools.count(1))
@@ -47,6 +56,7 @@ def store_resegmentation(
             stack=image,
             voxel_size=review.result.voxel_size,
             settings=run["settings"] | {"model": "model.onnx"},
+            options=MeasureOptions.recorded(run["settings"]),
             keep_ids=True,
             out=folder / learning.folder,
             files={"model.onnx": partial(Path.write_bytes, data=model)},

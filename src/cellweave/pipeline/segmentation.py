@@ -28,9 +28,13 @@ class Segmentation:
     details: Mapping[str, Any] = field(default_factory=dict)
     """This volume's entry in the `details` of run.json, such as its cell width or its quality."""
     box: Region | None = None
-    """Where all the objects lie, if that is known. It saves time in measuring."""
+    """Where objects were looked for, if not everywhere."""
     masks: ViewMasks | None = None
     """The 2D masks that the labels were composed from, if they are to be saved."""
+    tissue: Volume | None = None
+    """The objects before the user's options removed some, which are still a part of the tissue."""
+    is_alone: bool = False
+    """Whether this is one cell that was picked out, whose surroundings are unknown."""
 
     @property
     def volumes(self) -> dict[str, Any]:

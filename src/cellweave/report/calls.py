@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellweave.lazy import Lazy, Volume
 from cellweave.measurement.calls import Rule
-from cellweave.measurement.table import unique_names
+from cellweave.measurement.intensities import unique_names
 from cellweave.report import charts
 from cellweave.report.orthoslices import Picture, close_up, drawn_spacing
 from cellweave.report.page import Section, readable, render

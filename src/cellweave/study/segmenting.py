@@ -15,7 +15,8 @@ from cellweave.io.samples.sample import Sample
 from cellweave.isolation.masks import Mask
 from cellweave.isolation.outcome import Isolated
 from cellweave.isolation.recipes import RECIPES, Isolator, Search
-from cellweave.measurement.table import measure_labels, unique_names
+from cellweave.measurement.intensities import unique_names
+from cellweave.measurement.table import measure_labels
 from cellweave.stack import Stack
 from cellweave.study.rows import pack
 from cellweave.study.schema import CENTROID, SHAPE

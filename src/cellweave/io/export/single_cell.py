@@ -11,7 +11,7 @@ from scipy.sparse import csr_matrix
 
 from cellweave.errors import import_extra
 from cellweave.io.samples.design import renamed_apart
-from cellweave.measurement.table import unique_names
+from cellweave.measurement.intensities import intensity_columns, unique_names
 from cellweave.result import Result
 
 
@@ -41,16 +41,12 @@ def _storable(obs: pd.DataFrame) -> pd.DataFrame:
 
 
 def anndata_of(result: Result) -> Any:
-    """Return objects by channels, with their positions and the graph of their contacts."""
+    """Return objects by channels, with their positions and the graph of their neighbours."""
     anndata = import_extra("anndata", "anndata", "Exporting to AnnData")
     table, contacts = result.table, result.contacts
     markers = unique_names(result.run["input"]["channels"]) if result.run["input"] else []
     whole = "nucleus" if result.kind == "nuclei" else "cell"
-    columns = {
-        f"{part}_{kind}": [f"{part}_{kind}_{marker}" for marker in markers]
-        for part in (("cell", "nucleus", "cytoplasm") if len(result.volumes) == 2 else (whole,))
-        for kind in ("mean", "total")
-    }
+    columns = intensity_columns(table, markers) or {f"{whole}_mean": []}
     layers = {name: table[names].to_numpy(np.float32) for name, names in columns.items()}
     obs = table.drop(columns=[name for names in columns.values() for name in names])
     times = ["t"] if "t" in table else []
@@ -62,25 +58,29 @@ def anndata_of(result: Result) -> Any:
     spacing = [x, y, z or (x if result.objects.shape[-3] == 1 else None)]
     positions = table[["x", "y", "z"]].to_numpy(float) * (spacing if all(spacing) else 1)
     rows = pd.MultiIndex.from_frame(table[[*times, "label"]])
-    a, b = (
-        rows.get_indexer(pd.MultiIndex.from_frame(contacts[[*times, end]])) for end in ("label_a", "label_b")
-    )
 
-    def graph(values: np.ndarray) -> csr_matrix:
+    def ends(pairs: pd.DataFrame) -> list[np.ndarray]:
+        return [rows.get_indexer(pd.MultiIndex.from_frame(pairs[[*times, f"label_{end}"]])) for end in "ab"]
+
+    def graph(values: np.ndarray, a: np.ndarray, b: np.ndarray) -> csr_matrix:
         return csr_matrix(
             (np.tile(values, 2), (np.r_[a, b], np.r_[b, a])), shape=(len(table),) * 2, dtype=float
         )
 
+    a, b = ends(result.tables.get("neighbours", contacts))
     graphs = {
-        "spatial_connectivities": graph(np.ones(len(a))),
-        "spatial_distances": graph(np.linalg.norm(positions[a] - positions[b], axis=1)),
+        "spatial_connectivities": graph(np.ones(len(a)), a, b),
+        "spatial_distances": graph(np.linalg.norm(positions[a] - positions[b], axis=1), a, b),
     }
     if contacts["contact_um2"].notna().all():
-        graphs["contact_um2"] = graph(contacts["contact_um2"].to_numpy())
+        graphs["contact_um2"] = graph(contacts["contact_um2"].to_numpy(), *ends(contacts))
     neighbours = {
         "connectivities_key": "spatial_connectivities",
         "distances_key": "spatial_distances",
-        "params": {"coord_type": "generic", "method": "contact"},
+        "params": {
+            "coord_type": "generic",
+            "method": "distance" if "neighbours" in result.tables else "contact",
+        },
     }
     return anndata.AnnData(
         X=layers.pop(f"{whole}_mean"),

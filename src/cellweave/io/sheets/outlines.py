@@ -45,9 +45,9 @@ def outline_files(source: Path) -> list[Path]:
 def read_drawings(path: Path) -> Iterator[Drawing]:
     """Yield the outline that a file is named for or, from a set of ROIs, the one that each is named for."""
     with reading(path):
-        rois = _read_rois(path)
+        rois = read_rois(path)
     if named := _NAME.fullmatch(path.name):
-        fill = partial(_fill_rois, rois, path) if rois else partial(_read_mask, path)
+        fill = partial(fill_rois, rois, path) if rois else partial(_read_mask, path)
         yield Drawing(str(path), named[1], named[2].lower(), fill)
         return
     if not rois:
@@ -56,7 +56,7 @@ def read_drawings(path: Path) -> Iterator[Drawing]:
         if not (named := _NAME.fullmatch(roi.name)):
             raise _misnamed(path, roi.name)
         place = f"{path}, {roi.name}"
-        yield Drawing(place, named[1], named[2].lower(), partial(_fill_rois, [roi], place))
+        yield Drawing(place, named[1], named[2].lower(), partial(fill_rois, [roi], place))
 
 
 def _misnamed(path: Path, name: str) -> InputError:
@@ -82,7 +82,8 @@ def fill_polygons(rings: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.nda
     return np.bitwise_xor.accumulate(crossings, axis=1)[:, :width].astype(bool)
 
 
-def _read_rois(path: Path) -> list[ImagejRoi]:
+def read_rois(path: Path) -> list[ImagejRoi]:
+    """Return the ROIs of a .roi, .zip or .tif file. Other files have none."""
     if path.suffix.lower() == ".tif":
         with tifffile.TiffFile(path) as tif:
             if not {"ROI", "Overlays"} & set(tif.imagej_metadata or ()):
@@ -104,11 +105,12 @@ def _named_roi(data: bytes, entry: str) -> ImagejRoi:
     return roi
 
 
-def _fill_rois(rois: Sequence[ImagejRoi], place: object, shape: tuple[int, ...]) -> np.ndarray:
+def fill_rois(rois: Sequence[ImagejRoi], place: object, shape: tuple[int, ...]) -> np.ndarray:
+    """Return the pixels that are inside any of the ROIs. `place` names them in errors."""
     inside = np.zeros(shape, bool)
     for roi in rois:
         if roi.roitype not in _AREAS:
-            raise InputError(f"{place} is a line or points, not an area. Draw a polygon around the cell.")
+            raise InputError(f"{place} is a line or points, not an area. Draw a polygon instead.")
         if roi.options & ROI_OPTIONS.SPLINE_FIT or roi.rounded_rect_arc_size:
             raise InputError(
                 f"{place} is a spline or has rounded corners, which the file does not spell out. "

@@ -10,7 +10,7 @@ from typing import Any
 
 from cellweave.errors import InputError
 from cellweave.io.folders import open_set
-from cellweave.io.images import ImageLike, open_image
+from cellweave.io.images import ImageLike, one_time_point, open_image
 from cellweave.io.naming.file_sets import FileSet, natural_key
 from cellweave.io.readers.formats import image_files, list_contents, open_path
 from cellweave.io.store.checksums import (
@@ -38,6 +38,8 @@ def describe_input(stack: Stack) -> dict[str, Any]:
         "shape": list(source.shape),
         "channels": list(stack.channels),
     }
+    if source.time_point is not None:
+        record["time_point"] = source.time_point
     if source.format.startswith(_STACKED) and source.parts:
         folder = Path(os.path.commonpath(source.parts))
         files = [file.relative_to(folder).as_posix() for file in source.parts]
@@ -107,7 +109,8 @@ def open_input(
 def _reopen(record: Mapping[str, Any], image: ImageLike, voxel_size: Any) -> Stack:
     if isinstance(image, str | os.PathLike) and record["format"].startswith(_STACKED):
         image = _restack(record, Path(image).expanduser()) or image
-    return open_image(image, voxel_size=voxel_size, axes=record["axes"], scene=record["scene"])
+    stack = open_image(image, voxel_size=voxel_size, axes=record["axes"], scene=record["scene"])
+    return one_time_point(stack, record.get("time_point")) if stack.n_times > 1 else stack
 
 
 def _restack(record: Mapping[str, Any], folder: Path) -> Source | None:
@@ -123,6 +126,10 @@ def _restack(record: Mapping[str, Any], folder: Path) -> Source | None:
     scene = record["scene"] if list_contents(files[0]).scenes else None
     outer = len(record["shape"]) - len(open_path(files[0], scene).shape)
     axes, shape = record["axes"][:outer], tuple(record["shape"][:outer])
+    if "time_point" in record and "T" in axes:  # the record's shape has only that one
+        shape = tuple(
+            len(files) // math.prod(shape) if a == "T" else n for a, n in zip(axes, shape, strict=True)
+        )
     if math.prod(shape) != len(files) or (outer > 1 and "files" not in record):
         return None
     channels = tuple(record["channels"]) if "C" in axes else ()

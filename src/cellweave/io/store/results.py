@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,17 +19,22 @@ from cellweave.io.images import lazy_labels, open_labels, read_labels
 from cellweave.io.readers.formats import refuse_batch
 from cellweave.io.store.checksums import checksum
 from cellweave.io.store.chunk_checks import changed_file, open_checked, write_chunk_checks
+from cellweave.io.store.corrected_context import corrected_context
 from cellweave.io.store.edits import EditLog
 from cellweave.io.store.output import check_folder, own_file, whole_folder, write_record
 from cellweave.io.store.ownership import is_unchanged
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.records import read_record
-from cellweave.io.store.tables import read_table, write_table
+from cellweave.io.store.tables import parse_table, read_table, write_table
+from cellweave.io.store.tissue_samples import FILE as SAMPLES
+from cellweave.io.store.tissue_samples import read_samples, write_samples
 from cellweave.lazy import Lazy, MapTasks, Volume, in_turn
 from cellweave.measurement.calls import with_calls, without_calls
+from cellweave.measurement.context import FURTHER_TABLES
 from cellweave.measurement.table import measure_labels
+from cellweave.measurement.tissue import TissueSample
 from cellweave.progress import say
-from cellweave.result import Result
+from cellweave.result import Result, joined_in_time
 from cellweave.stack import Stack
 
 FORMAT = 1
@@ -81,9 +86,12 @@ def write_result(
             else:
                 write_ome_tiff(folder / f"{name}.ome.tif", labels, "TZYX"[-labels.ndim :], result.voxel_size)
         with zipfile.ZipFile(folder / _COPIES, "w") as copies:
-            for name, table in zip(_TABLES, (result.table, result.contacts), strict=True):
+            tables = {"cells": result.table, "contacts": result.contacts, **result.tables}
+            for name, table in ((f"{name}.csv", table) for name, table in tables.items()):
                 write_table(folder / name, table)
                 copies.writestr(zipfile.ZipInfo(name), (folder / name).read_bytes(), zipfile.ZIP_DEFLATED, 1)
+        if result.tissue:
+            write_samples(folder / SAMPLES, result.tissue)
         for name, write in files.items():
             write(folder / name)
         names = sorted(["run.json", *(entry.name for entry in folder.iterdir())])
@@ -122,13 +130,19 @@ def read_result(folder: Folder) -> Result:
     <Result: ... cells, ... voxels, quality ..., in result>
     """
     folder = Path(folder)
-    return Result(result_volumes(folder), *result_tables(folder), current_run(folder), folder)
+    tables, tissue = _stage_tables(folder, _last_stage(folder), FURTHER_TABLES, with_tissue=True)
+    table, contacts = tables.pop("cells"), tables.pop("contacts")
+    return Result(
+        result_volumes(folder), table, contacts, current_run(folder), folder, tables=tables, tissue=tissue
+    )
 
 
 def current_run(folder: Path) -> dict[str, Any]:
     """Return a result's record, with the verdict and scores of the labels that its review last learned."""
     latest = read_run(stage_folder(folder, _last_stage(folder)))
-    return read_run(folder) | {name: latest[name] for name in ("details", "removed")}
+    return read_run(folder) | {
+        name: latest[name] for name in ("details", "measured", "removed") if name in latest
+    }
 
 
 def result_volumes(folder: Path) -> dict[str, Volume]:
@@ -163,11 +177,38 @@ def stage_labels(reviewed: Path, stage: Stage) -> dict[str, Stack]:
 
 def result_tables(folder: Path, *, original: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a result's objects and their contacts, as corrected in review unless `original`."""
-    stage = Stage() if original else _last_stage(folder)
-    table, contacts = (_original_table(stage_folder(folder, stage), name) for name in _TABLES)
+    tables = _stage_tables(folder, Stage() if original else _last_stage(folder), ())[0]
+    return tables["cells"], tables["contacts"]
+
+
+def further_tables(folder: Path) -> dict[str, pd.DataFrame]:
+    """Return a result's `Result.tables`, without reading its labels."""
+    tables = _stage_tables(folder, _last_stage(folder), FURTHER_TABLES)[0]
+    return {name: tables[name] for name in FURTHER_TABLES if name in tables}
+
+
+def result_tissue(folder: Path) -> list[TissueSample]:
+    """Return the samples of a result's labels as they were before any edit; none for release 0.1.0."""
+    start = stage_folder(folder, _last_stage(folder))
+    return read_samples(stored_file(start, SAMPLES)) if SAMPLES in read_run(start)["files"] else []
+
+
+def _stage_tables(
+    reviewed: Path, stage: Stage, further: Sequence[str], with_tissue: bool = False
+) -> tuple[dict[str, pd.DataFrame], list[TissueSample]]:
+    """Return at least "cells", "contacts" and those of the `further` tables that a result has."""
+    folder = stage_folder(reviewed, stage)
+    run, is_changed = read_run(folder), any(edit.op != "accept" for edit in stage.edits)
+    names = [name for name in (["spots"] if is_changed else further) if f"{name}.csv" in run["files"]]
+    tables = {name: _original_table(folder, f"{name}.csv") for name in ("cells", "contacts", *names)}
+    tissue = result_tissue(folder) if with_tissue or is_changed else []
     if stage.edits:
-        table, contacts = corrected_tables(table, contacts, stage.edits)
-    return with_calls(table, read_run(folder).get("calls")), contacts
+        tables["cells"], tables["contacts"] = corrected_tables(
+            tables["cells"], tables["contacts"], stage.edits
+        )
+    if is_changed and tissue:
+        tables, tissue = corrected_context(tables, tissue, run, stage.edits)
+    return tables | {"cells": with_calls(tables["cells"], read_run(reviewed).get("calls"))}, tissue
 
 
 def read_history(folder: Path) -> History:
@@ -211,7 +252,7 @@ def _original_table(folder: Path, name: str) -> pd.DataFrame:
     run = read_run(folder)
     if _COPIES in run["files"]:
         with zipfile.ZipFile(stored_file(folder, _COPIES)) as copies, copies.open(name) as file:
-            return pd.read_csv(file)
+            return parse_table(file)
     say(f"{folder / name} was changed, and release 0.1.0 kept no copy. Measuring again, without confidences.")
     labels, image, tables = result_labels(folder, original=True), None, []
     with suppress(InputError):
@@ -221,13 +262,14 @@ def _original_table(folder: Path, name: str) -> pd.DataFrame:
             lazy_labels(labels[kind].at(time)) if kind in labels else None for kind in ("cells", "nuclei")
         )
         both = measure_labels(
-            *volumes, voxel_size=tuple(run["voxel_size_um"]), stack=image and image.at(time)
+            *volumes,
+            voxel_size=tuple(run["voxel_size_um"]),
+            stack=image and image.at(time),
+            stats=("mean", "total"),
         )
         both[0].insert(2, "confidence", np.nan)
         tables.append(both[_TABLES.index(name)])
-    if len(tables) == 1:
-        return tables[0]
-    return pd.concat(dict(enumerate(tables)), names=["t"]).reset_index("t").reset_index(drop=True)
+    return joined_in_time(tables)
 
 
 def _read_volumes(stack: Stack) -> Volume:

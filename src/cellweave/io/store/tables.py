@@ -3,18 +3,26 @@
 import csv
 from collections.abc import Iterable
 from pathlib import Path
+from typing import IO
 
 import pandas as pd
 
 from cellweave.errors import reading
 
 _ROWS_AT_ONCE = 10_000
+_FORMULA_STARTS = tuple("=+-@\t\r")
+_ESCAPED = tuple(f"'{start}" for start in _FORMULA_STARTS)
 
 
 def read_table(path: Path) -> pd.DataFrame:
     """Read a CSV file that `write_table` wrote."""
     with reading(path):
-        return pd.read_csv(path)
+        return parse_table(path)
+
+
+def parse_table(file: Path | IO[bytes]) -> pd.DataFrame:
+    """A `channel` is read as the text that it was, even if that is "488" or "NA"."""
+    return pd.read_csv(file, converters={"channel": lambda text: text[text.startswith(_ESCAPED) :]})
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -44,5 +52,5 @@ def _cells(column: pd.Series) -> list[str] | list[object]:
 
 def _as_text(value: object) -> object:
     if isinstance(value, str):
-        return f"'{value}" if value.startswith(tuple("=+-@\t\r")) else value
+        return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
     return "" if pd.isna(value) is True else value
