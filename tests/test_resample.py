@@ -33,3 +33,9 @@ def test_enlarged_labels_are_rounder_than_blocks():
     small, inside = nearest(truth, (12,) * 3), resample(255.0 * (truth > 0), (12,) * 3).astype(np.uint8)
     smooth = resample_labels(small * (inside > 127) | (small == 0) & (inside > 127), inside, truth.shape)
     assert (smooth != truth).sum() < 0.7 * (nearest(small, truth.shape) != truth).sum()
+
+
+@given(images, st.tuples(*[st.integers(1, 9)] * 3), st.integers(1, 4))
+def test_slabs_are_exactly_the_whole(image, shape, depth):
+    slabs = [resample(image, shape, planes=slice(z, z + depth)) for z in range(0, shape[0], depth)]
+    assert np.array_equal(np.concatenate(slabs), resample(image, shape))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 
 from rich.console import Console
@@ -71,6 +71,8 @@ def step(title: str, seconds: dict[str, float] | None = None, key: str = "") -> 
 
     Yields the callback that moves the bar. Until that is called, the bar pulses.
     """
+    from cellweave.compiling import announce_compiling  # numba is slow to import, and `info` needs none
+
     console, watcher = _console.get(), _watcher.get()
     watcher(title, 0)
     columns = TextColumn("{task.description:<28}", markup=False), BarColumn(), TaskProgressColumn()
@@ -85,14 +87,17 @@ def step(title: str, seconds: dict[str, float] | None = None, key: str = "") -> 
             logged = time.perf_counter()
             console.print(f"{title}: {done:.0%} after {logged - start:,.0f} s")
 
-    with Progress(
-        *columns,
-        TimeElapsedColumn(),
-        console=console,
-        disable=console is None,
-        redirect_stdout=False,
-        refresh_per_second=4,
-    ) as bar:
+    with (
+        announce_compiling(console.print) if console else nullcontext(),
+        Progress(
+            *columns,
+            TimeElapsedColumn(),
+            console=console,
+            disable=console is None,
+            redirect_stdout=False,
+            refresh_per_second=4,
+        ) as bar,
+    ):
         task = bar.add_task(title, total=None)
         yield advance
         bar.update(task, total=1, completed=1)

@@ -16,21 +16,30 @@ def resample(
     shape: Sequence[int],
     blur: Sequence[float] = (0, 0, 0),
     placed: Sequence[Placement] = (),
+    planes: slice = slice(None),
 ) -> np.ndarray:
     """Return a ZYX image as float32 on a grid of `shape`.
 
     Enlarging is linear and shrinking averages. An axis with a `blur` (a sigma, in pixels of `image`)
     is sampled through that Gaussian instead. The new grid covers the old, unless it is `placed`.
+    For some of the new grid's `planes`, only those that they need are taken from `image`.
     """
     placed = placed or _covering(image.shape, shape)
+    taps = {
+        axis: _taps(old, new, placed[axis], blur[axis])
+        for axis, (old, new) in enumerate(zip(image.shape, shape, strict=True))
+        if new != old or placed[axis] != (1, 0) or blur[axis]
+    }
     # Shrinking first keeps the intermediate arrays small.
-    for axis in sorted(range(3), key=lambda axis: (shape[axis] > image.shape[axis], axis)):
-        if shape[axis] == image.shape[axis] and placed[axis] == (1, 0) and not blur[axis]:
-            continue
+    order = sorted(taps, key=lambda axis: (shape[axis] > image.shape[axis], axis))
+    if 0 in taps:
+        index, weight = (part[planes] for part in taps[0])
+        planes, taps[0] = slice(int(index.min()), int(index.max()) + 1), (index - index.min(), weight)
+    image = image[planes, :, :]
+    for axis in order:
         before, length, after = image.shape[:axis], image.shape[axis], image.shape[axis + 1 :]
         lines = np.ascontiguousarray(image, np.float32).reshape(int(np.prod(before)), length, -1)
-        taps = _taps(length, shape[axis], placed[axis], blur[axis])
-        image = _filter(lines, *taps).reshape(*before, -1, *after)
+        image = _filter(lines, *taps[axis]).reshape(*before, -1, *after)
     return image.astype(np.float32, copy=False)
 
 

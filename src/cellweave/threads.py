@@ -48,8 +48,9 @@ def limit_threads(count: int | None) -> Iterator[None]:
 
 
 def in_threads[Item, Outcome](work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """Return `work(item)` for each item, in order. Calls nested inside `work` use one thread."""
-    if thread_count() == 1:
+    """Return `work(item)` for each item, in order. Calls nested in parallel work use one thread."""
+    items = list(items)
+    if thread_count() == 1 or len(items) < 2:
         return list(map(work, items))
     with ThreadPoolExecutor(thread_count(), initializer=_limit.set, initargs=(1,)) as pool:
         return list(pool.map(work, items))

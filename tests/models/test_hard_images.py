@@ -97,7 +97,7 @@ def test_dark_objects_on_light_are_named_as_the_cause(cli, tmp_path, embryo, inv
 def test_a_few_objects_are_no_speck():
     image = camera(balls((30, 200, 200), [(15, 60, 60)], [8]), 3000)
     for field in (image, ndimage.gaussian_filter(image * 1.0, 1)):
-        assert contrast_range(field)[1] > 1740 + 500  # far above the background
+        assert contrast_range(field).bright > 1740 + 500  # far above the background
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,18 @@ def find_basins(height: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.n
     Each voxel steps to the highest of its six neighbours that `links` leaves open. Ties go to the earlier
     voxel. The caller must see to it that a background voxel behind an open face is always the lower one.
     """
+    return follow_steps(choose_steps(height, links))
+
+
+def choose_steps(height: np.ndarray, links: np.ndarray) -> np.ndarray:
+    """The first half of `find_basins`, after which its inputs can be freed."""
     steps = np.empty(height.shape, np.uint8)
     in_threads(lambda z: _choose_steps(height, links, z, steps), range(len(height)))
+    return steps
+
+
+def follow_steps(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The second half of `find_basins`."""
     flat = steps.reshape(-1)
     peaks = np.flatnonzero(flat == _PEAK)
     labels = np.zeros(steps.shape, np.uint32)

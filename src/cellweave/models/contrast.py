@@ -1,6 +1,7 @@
 """Contrast, set once per stack and channel."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -16,8 +17,14 @@ _STEPS = np.linspace(0, CEILING, 8192)
 _CURVE = np.round(255 * np.log1p(_COMPRESSION * _STEPS) / np.log1p(_COMPRESSION * CEILING)).astype(np.uint8)
 _RUN = 8  # voxels of a row that are sampled together, so that noise can be told from structure
 
-Range = tuple[float, ...]
-"""The intensities of dark and of full brightness. With padding, also its value and that of the background."""
+
+class Range(NamedTuple):
+    """The intensities of dark and of full brightness, and the value of any padding with what replaces it."""
+
+    dark: float
+    bright: float
+    padding: float | None = None
+    background: float = 0
 
 
 def sample_places(size: int) -> np.ndarray:
@@ -60,8 +67,7 @@ def contrast_range(image: np.ndarray) -> Range:
             and _holds_objects(values, dark, middle, top)
         ):
             bright = dark + 1.5 * (top - dark)
-    limits = dark, bright if bright > dark else dark + 1
-    return limits if padding is None else (*limits, padding, below)
+    return Range(dark, bright if bright > dark else dark + 1, padding, below)
 
 
 def _holds_objects(values: np.ndarray, dark: float, middle: float, top: float) -> bool:
@@ -74,10 +80,10 @@ def _holds_objects(values: np.ndarray, dark: float, middle: float, top: float) -
 
 def normalise(image: np.ndarray, limits: Range | None = None) -> np.ndarray:
     """Return float32 intensities with 0 for dark and 1 for full brightness."""
-    dark, bright, *padding = limits or contrast_range(image)
+    dark, bright, padding, background = limits or contrast_range(image)
     scaled = image.astype(np.float32)
-    if padding:  # black surroundings would make the network draw tighter outlines
-        scaled[image == padding[0]] = padding[1]
+    if padding is not None:  # black surroundings would make the network draw tighter outlines
+        scaled[image == padding] = background
     scaled -= np.float32(dark)
     scaled /= np.float32(bright - dark)
     return np.maximum(scaled, _FLOOR, out=scaled)

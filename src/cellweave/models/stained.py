@@ -1,8 +1,10 @@
 """An image as the model takes it: one volume per role, which can be brought to any scale."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from functools import cached_property
+from itertools import product, repeat
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from cellweave.resample import Placement, nearest, resample
 from cellweave.threads import in_threads
 
 _UNIT = STRIDE // 2  # of a grid's sides
+_SLAB_VOXELS = 2**23  # that one thread resamples at a time
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,17 @@ class StainedVolume:
 
     def shows(self, kind: str) -> bool:
         """Tell whether the channels for a kind of object hold anything but noise."""
-        return any(
-            has_structure(image) and not is_smoothed_noise(image)
-            for role, image in self.channels.items()
-            if kind in kinds_shown([role])
-        )
+        if kind not in self._shown:
+            self._shown[kind] = any(
+                has_structure(image) and not is_smoothed_noise(image)
+                for role, image in self.channels.items()
+                if kind in kinds_shown([role])
+            )
+        return self._shown[kind]
+
+    @cached_property
+    def _shown(self) -> dict[str, bool]:
+        return {}
 
     def grid(self, pixel: float) -> tuple[int, ...]:
         """Return the shape that the image has in cubic voxels of `pixel` µm. A 2D image stays one plane."""
@@ -64,10 +73,15 @@ class StainedVolume:
     def at(self, pixel: float) -> dict[str, np.ndarray]:
         """Return the network's bytes for each role, in cubic voxels of `pixel` µm."""
         grid, placed = self.grid(pixel), self.placed(pixel)
-        resampled = in_threads(
-            lambda image: to_bytes(resample(image, grid, placed=placed)), self.channels.values()
-        )
-        return dict(zip(self.channels, resampled, strict=True))
+        levels = {role: np.empty(grid, np.uint8) for role in self.channels}
+        depth = max(grid[0] * _SLAB_VOXELS // max(math.prod(grid), math.prod(self.shape)), 1)
+
+        def fill(slab: tuple[str, int]) -> None:
+            role, planes = slab[0], slice(slab[1], slab[1] + depth)
+            levels[role][planes] = to_bytes(resample(self.channels[role], grid, placed=placed, planes=planes))
+
+        in_threads(fill, product(levels, range(0, grid[0], depth)))
+        return levels
 
     def labels_at(self, labels: np.ndarray, pixel: float) -> np.ndarray:
         """Return labels of the image on the grid of `at`."""

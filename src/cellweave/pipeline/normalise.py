@@ -22,6 +22,8 @@ from cellweave.progress import Advance, step
 from cellweave.regions import extent
 from cellweave.stack import Region, Stack
 
+_LARGE = 2**26  # voxels
+
 Markers = dict[str, list[np.ndarray]]
 """The values of each role's channels at some voxels."""
 
@@ -42,7 +44,7 @@ class NormalisedImage:
     @cached_property
     def stained(self) -> StainedVolume:
         """The pixels. A region has the same values as it has within the whole image."""
-        nuclei = renumber(read_labels(self.nuclei, self.region))[0] if self.nuclei else None
+        nuclei = self._read_nuclei()
         if not self.region:
             return replace(read_stained(self.stack, self.roles), nuclei=nuclei)
         channels = {
@@ -71,14 +73,26 @@ class NormalisedImage:
                 self.sample_contrast(budget.pool, advance)
 
     def overview(self, pool: Pool) -> StainedVolume:
-        """Return a volume for finding the scale, which takes only a few windows and scattered voxels."""
+        """Return a volume for steps that take only windows, slabs and scattered voxels."""
         if not self.ranges:
             return self.stained
         channels: dict[str, Any] = {role: _Channel(self, role, pool) for role in self.roles}
         return _LazyVolume(channels, self.stack.spacing)
 
+    def lean(self) -> StainedVolume:
+        """Return the pixels for a step that needs the memory. A large image is then read in parts."""
+        if self.region or math.prod(self.stack.shape) < _LARGE:
+            return self.stained
+        self.release()
+        if not self.ranges:
+            self.sample_contrast(Pool())
+        return replace(self.overview(Pool()), nuclei=self._read_nuclei())
+
     def release(self) -> None:
         vars(self).pop("stained", None)
+
+    def _read_nuclei(self) -> np.ndarray | None:
+        return renumber(read_labels(self.nuclei, self.region))[0] if self.nuclei else None
 
 
 @contextmanager

@@ -104,7 +104,7 @@ class _Runner:
     def _prepare(self, slicing: Slicing, planes: np.ndarray, limits: Range) -> np.ndarray:
         if self.model.percentiles:
             return slicing.pad(normalise(planes, limits))
-        return slicing.pad(planes, limits[0])
+        return slicing.pad(planes, limits.dark)
 
 
 def _pixel(model: PlaneModel, stained: StainedVolume, kind: str, width: float) -> float:
@@ -113,12 +113,12 @@ def _pixel(model: PlaneModel, stained: StainedVolume, kind: str, width: float) -
     )
 
 
-def _limits(values: np.ndarray, percentiles: Range | None) -> Range:
+def _limits(values: np.ndarray, percentiles: tuple[float, float] | None) -> Range:
     values = real_values(values)[0]
     if percentiles:  # the volume is normalised, so what lies above its ceiling is a speck
         values = values[values < CEILING]
     dark, bright = np.percentile(values, percentiles or (1, 100)).tolist()
-    return dark, max(bright, dark + _DIMMEST)
+    return Range(dark, max(bright, dark + _DIMMEST))
 
 
 def _as_labels(found: Any, shape: tuple[int, ...]) -> np.ndarray:

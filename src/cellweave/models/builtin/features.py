@@ -4,8 +4,10 @@ New features go last: a model file reads as many as it was fitted on.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from cellweave.labels.counts import sizes
 from cellweave.models.builtin import layout, sums
@@ -16,6 +18,14 @@ _PER_VOXEL = slice(sums.INSIDE, sums.OCTAVES + 1)
 _PER_AREA = slice(sums.BORDER_FACES, sums.FREE_CONTRAST + 1)
 _PER_FACE = slice(sums.PASS_DEPTH, sums.CONTACT_DISAGREEMENT + 1)
 _POSITION, _DIRECTION = slice(sums.Z, sums.X + 1), slice(sums.TO_Z, sums.TO_X + 1)
+
+
+class Groups(NamedTuple):
+    """The sums, the greatest depth and the faces of each group of basins."""
+
+    bodies: np.ndarray
+    peaks: np.ndarray
+    surface: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -30,20 +40,25 @@ class Evidence:
     dimensions: int
     guided: bool  # by nuclei
 
-    def grouped(self, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the bodies and peaks of groups of basins."""
-        peaks = np.zeros(len(group))
+    def grouped(self, pairs: np.ndarray, contacts: np.ndarray, group: np.ndarray) -> Groups:
+        """Add up each group's basins. `pairs` are all the groups that touch."""
+        bodies, peaks = sum_by_label(group, self.bodies, len(group)), np.zeros(len(group))
         np.maximum.at(peaks, group, self.peaks)
-        return _by_label(group, self.bodies, len(group)), peaks
+        touching = np.bincount(pairs.ravel(), contacts[:, sums.FACES].repeat(2), len(group))
+        return Groups(bodies, peaks, bodies[:, sums.FREE_FACES] + touching)
 
     def pair_features(self, pairs: np.ndarray, contacts: np.ndarray, group: np.ndarray) -> np.ndarray:
         """Return a row for each pair of touching groups, from which to tell whether they are one object."""
-        bodies, peaks = self.grouped(group)
+        return self.some_pair_features(pairs, contacts, self.grouped(pairs, contacts, group))
+
+    def some_pair_features(self, pairs: np.ndarray, contacts: np.ndarray, groups: Groups) -> np.ndarray:
+        """Return the `pair_features` of only these pairs, at a cost that does not depend on the others."""
+        used, pairs = np.unique(pairs, return_inverse=True)
+        bodies, peaks, surface = (part[used] for part in groups)
         size, area = bodies[:, sums.VOXELS], self._area(bodies)
         small, large = np.where(size[pairs[:, :1]] > size[pairs[:, 1:]], pairs[:, ::-1], pairs).T
         faces = contacts[:, sums.FACES]
         saddle = contacts[:, sums.DEPTH_11] / (contacts[:, sums.DEPTH_10] + 1e-20)
-        surface = bodies[:, sums.FREE_FACES] + np.bincount(pairs.ravel(), faces.repeat(2), len(group))
         plain, shape = self._body_features(bodies, peaks), self._shape_features(bodies, surface)
         offset = _centres(bodies[large]) - _centres(bodies[small])
         offset /= np.linalg.norm(offset, axis=1, keepdims=True) + 1e-3
@@ -77,16 +92,16 @@ class Evidence:
 
         `joins` holds how likely each pair that was left apart is to be one object.
         """
-        bodies, peaks = self.grouped(group)
+        bodies, peaks, surface = self.grouped(pairs, contacts, group)
         count, ends, others = len(group), pairs.T.ravel(), pairs.T[::-1].ravel()
         size, area = np.maximum(bodies[:, sums.VOXELS], 1), self._area(bodies)
-        outer = _by_label(ends, np.tile(contacts, (2, 1)), count)
+        outer = sum_by_label(ends, np.tile(contacts, (2, 1)), count)
         doubts = np.zeros((2, count))
         np.maximum.at(doubts[0], ends, np.tile(joins, 2))
         np.maximum.at(doubts[1], ends, np.tile(joins, 2) * np.minimum(size[others] / size[ends], 1))
         # What was joined may be two objects: the share of the largest basin, and how firm the joins were.
         within = group[self.pairs[:, 0]] == group[self.pairs[:, 1]]
-        inner = _by_label(group[self.pairs[within, 0]], self.contacts[within], count)
+        inner = sum_by_label(group[self.pairs[within, 0]], self.contacts[within], count)
         largest = np.zeros(count)
         np.maximum.at(largest, group, self.bodies[:, sums.VOXELS])
         columns = [
@@ -100,18 +115,17 @@ class Evidence:
                 for part in (outer, inner)
             ),
             np.tile(self.setting, (count, 1)),
-            self._shape_features(bodies, bodies[:, sums.FREE_FACES] + outer[:, sums.FACES]),
+            self._shape_features(bodies, surface),
             bodies[:, sums.FREE_CONTRAST] / (bodies[:, sums.FREE_FACES] + 1),
             np.full(count, self.guided),
         ]
         return np.column_stack(columns)
 
-    def holds_fragment(self, pairs: np.ndarray, group: np.ndarray) -> np.ndarray:
+    def holds_fragment(self, pairs: np.ndarray, groups: Groups) -> np.ndarray:
         """Tell which pairs are a cell with a nucleus and a much smaller one, wholly in view, without any."""
         if not self.guided or self.dimensions == 2:  # a section misses many nuclei
             return np.zeros(len(pairs), bool)
-        columns = self.bodies[:, [sums.VOXELS, sums.NUCLEI, sums.CUT_FACES]]
-        size, nuclei, cut = _by_label(group, columns, len(group)).T
+        size, nuclei, cut = (groups.bodies[:, at] for at in (sums.VOXELS, sums.NUCLEI, sums.CUT_FACES))
         small, large = np.where(size[pairs[:, :1]] > size[pairs[:, 1:]], pairs[:, ::-1], pairs).T
         return (
             (nuclei[small] < 0.15)
@@ -168,8 +182,10 @@ def collect(
     return Evidence(*added, heights, (kind == "cells", flat, views == 1), 3 - flat, bool(nuclei))
 
 
-def _by_label(labels: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
-    return np.stack([np.bincount(labels, column, count) for column in rows.T], axis=1)
+def sum_by_label(labels: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    """Return the sum of the rows that have each label."""
+    ones, starts = np.ones(len(labels)), np.arange(len(labels) + 1)
+    return sparse.csc_array((ones, labels, starts), (count, len(labels))) @ rows
 
 
 def _centres(bodies: np.ndarray) -> np.ndarray:

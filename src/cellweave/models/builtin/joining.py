@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellweave.labels.basins import INSIDE as TAKES_PART
-from cellweave.labels.basins import OPEN_X, OPEN_Y, OPEN_Z, blur, find_basins
+from cellweave.labels.basins import OPEN_X, OPEN_Y, OPEN_Z, blur, choose_steps, follow_steps
+from cellweave.labels.counts import relabel
 from cellweave.labels.grouping import group_labels
-from cellweave.models.builtin.features import Evidence, collect, told_widths
+from cellweave.models.builtin.features import Evidence, collect, sum_by_label, told_widths
 from cellweave.models.builtin.maps import DEPTH, INSIDE
 from cellweave.models.builtin.model import Model
 from cellweave.models.builtin.sums import VOXELS
 from cellweave.objects import Objects
+from cellweave.threads import in_threads
 
 JOIN_LEVELS = (0.95, 0.85, 0.7, 0.5, 0.35)
 _FRAGMENT_ODDS = 20  # real cells have folds that pass for walls; a clear wall still parts them
+_PAIRS_AT_ONCE = 4096  # their features then fit the processor's cache
 LEAST_CONFIDENCE = 0.4  # below about AP / (1 + AP), keeping an object lowers the expected AP
 
 
@@ -22,8 +25,7 @@ LEAST_CONFIDENCE = 0.4  # below about AP / (1 + AP), keeping an object lowers th
 class Candidates:
     """Every group of basins in some maps, however unlikely. The last three arrays have a row for each."""
 
-    basins: np.ndarray
-    candidate: np.ndarray  # of each basin, from 1
+    labels: np.ndarray
     confidence: np.ndarray
     voxels: np.ndarray
     width: np.ndarray  # in voxels, as the network tells it
@@ -31,38 +33,69 @@ class Candidates:
     def kept(self, least: float = LEAST_CONFIDENCE) -> Objects:
         """Return those with at least this confidence."""
         kept = self.confidence >= least
-        label = np.append(0, np.cumsum(kept) * kept).astype(np.uint32)
+        labels = relabel(self.labels, np.append(0, np.cumsum(kept) * kept))
         removed = {f"confidence under {least}": int((~kept).sum())}
-        return Objects(label[self.candidate][self.basins], np.append(0, self.confidence[kept]), removed)
+        return Objects(labels, np.append(0, self.confidence[kept]), removed)
 
 
 def survey(
     maps: np.ndarray, kind: str, views: int, flat: bool, nuclei: Objects | None = None
 ) -> tuple[np.ndarray, Evidence]:
     """Cut the foreground into the basins of the depth map, and gather the evidence on them."""
-    height = maps[..., DEPTH].astype(np.uint16) << 7
+    basins, peaks = follow_steps(_steps_uphill(maps, flat))
+    return basins, collect(basins, peaks, maps, kind, views, flat, nuclei)
+
+
+def _steps_uphill(maps: np.ndarray, flat: bool) -> np.ndarray:
+    height = np.left_shift(maps[..., DEPTH], 7, dtype=np.uint16)
     for axis in range(flat, 3):
         blur(height, axis)
-    inside = maps[..., INSIDE] > 127
+    links = maps[..., INSIDE] >> 7
     height += 1
-    height *= inside
-    links = inside * np.uint8(TAKES_PART | OPEN_X | OPEN_Y | OPEN_Z * (not flat))
-    basins, peaks = find_basins(height, links)
-    return basins, collect(basins, peaks, maps, kind, views, flat, nuclei)
+    height *= links
+    links *= TAKES_PART | OPEN_X | OPEN_Y | OPEN_Z * (not flat)
+    return choose_steps(height, links)
+
+
+class _JoinChances:
+    """How likely touching groups are one object. Only groups that have grown are scored again."""
+
+    def __init__(self, model: Model, evidence: Evidence) -> None:
+        self.model, self.evidence = model, evidence
+        self.voxels, self.pairs, self.chances = (
+            np.zeros(len(evidence.bodies)),
+            evidence.pairs,
+            np.zeros(len(evidence.pairs)),
+        )
+
+    def __call__(self, pairs: np.ndarray, contacts: np.ndarray, group: np.ndarray) -> np.ndarray:
+        voxels = np.bincount(group, self.evidence.bodies[:, VOXELS], len(group))
+        has_changed = voxels != self.voxels
+        is_stale, chances = has_changed[pairs].any(axis=1), np.empty(len(pairs))
+        # Pairs are sorted, so those of unchanged groups are in the same order as before.
+        chances[~is_stale] = self.chances[~has_changed[self.pairs].any(axis=1)]
+        if len(stale := np.flatnonzero(is_stale)):
+            groups = self.evidence.grouped(pairs, contacts, group)
+
+            def ask(start: int) -> None:
+                rows = stale[start : start + _PAIRS_AT_ONCE]
+                features = self.evidence.some_pair_features(pairs[rows], contacts[rows], groups)
+                chance = self.model.join_probability(features)
+                odds = np.where(self.evidence.holds_fragment(pairs[rows], groups), _FRAGMENT_ODDS, 1)
+                chances[rows] = chance * odds / (1 + chance * (odds - 1))
+
+            in_threads(ask, range(0, len(stale), _PAIRS_AT_ONCE))
+        self.voxels, self.pairs, self.chances = voxels, pairs, chances
+        return chances
 
 
 def join(model: Model, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """Return each basin's group, and the features of each group."""
-
-    def likelihood(pairs: np.ndarray, contacts: np.ndarray, group: np.ndarray) -> np.ndarray:
-        chance = model.join_probability(evidence.pair_features(pairs, contacts, group))
-        odds = np.where(evidence.holds_fragment(pairs, group), _FRAGMENT_ODDS, 1)
-        return chance * odds / (1 + chance * (odds - 1))
-
+    chances = _JoinChances(model, evidence)
     group, pairs, contacts = group_labels(
-        evidence.bodies[:, VOXELS], evidence.pairs, evidence.contacts, likelihood, JOIN_LEVELS
+        evidence.bodies[:, VOXELS], evidence.pairs, evidence.contacts, chances, JOIN_LEVELS
     )
-    return group, evidence.object_features(pairs, contacts, likelihood(pairs, contacts, group), group)
+    return group, evidence.object_features(pairs, contacts, chances(pairs, contacts, group), group)
 
 
 def find_candidates(
@@ -75,6 +108,6 @@ def find_candidates(
     basins, evidence = survey(maps, kind, views, flat, nuclei)
     group, features = join(model, evidence)
     named, candidate = np.unique(group, return_inverse=True)
-    bodies = evidence.grouped(group)[0][named[1:]]
+    bodies = sum_by_label(candidate, evidence.bodies, len(named))[1:]
     confidence = model.object_confidence(features[named[1:]])
-    return Candidates(basins, candidate, confidence, bodies[:, VOXELS], told_widths(bodies))
+    return Candidates(relabel(basins, candidate), confidence, bodies[:, VOXELS], told_widths(bodies))

@@ -162,17 +162,18 @@ def _look(
 ) -> dict[str, Look]:
     pixel = width / layout.WIDTH
 
-    def segment(window: tuple[slice, ...]) -> list[np.ndarray]:
+    def predict_tile(window: tuple[slice, ...]) -> dict[str, np.ndarray]:
         tile = stained.part(window).at(pixel)
-        maps = predict_planes(model, tile, kinds, _busy_planes(tile))
-        found = [find_candidates(model, maps[kind], kind, 1, flat=True) for kind in kinds]
-        return [np.stack([one.confidence, one.voxels, one.width * pixel]) for one in found]
+        return predict_planes(model, tile, kinds, _busy_planes(tile))
 
-    parts = zip(
-        *in_threads(segment, _tiles(stained, points, pixel, _TILE if stained.shape[0] > 1 else _FLAT_TILE)),
-        strict=True,
-    )
-    return {kind: Look.of(width, *np.hstack(part)) for kind, part in zip(kinds, parts, strict=True)}
+    windows = _tiles(stained, points, pixel, _TILE if stained.shape[0] > 1 else _FLAT_TILE)
+    tiles = in_threads(predict_tile, windows)
+
+    def look_at(kind: str) -> Look:
+        found = find_candidates(model, np.concatenate([maps[kind] for maps in tiles]), kind, 1, flat=True)
+        return Look.of(width, found.confidence, found.voxels, found.width * pixel)
+
+    return dict(zip(kinds, in_threads(look_at, kinds), strict=True))
 
 
 def _look_in_3d(model: Model, stained: StainedVolume, kind: str, points: np.ndarray, width: float) -> Look:

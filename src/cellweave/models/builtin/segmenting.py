@@ -106,23 +106,30 @@ class _Pass:
         found = find_candidates(self.model, maps, kind, len(set(self.axes)), len(maps) == 1, nuclei)
         return found, np.ascontiguousarray(maps[..., INSIDE])
 
-    def on_image(self, objects: Objects, inside: np.ndarray) -> Objects:
+    def on_image(self, candidates: Candidates, least: float, inside: np.ndarray) -> Objects:
+        """Return the candidates with at least that confidence, on the image's grid."""
         back = [(1 / size, -start / size) for size, start in self.stained.placed(self.pixel)]
-        labels, old = keep_largest_pieces(resample_labels(objects.labels, inside, self.stained.shape, back))
+        objects = candidates.kept(least)
+        objects = replace(objects, labels=resample_labels(objects.labels, inside, self.stained.shape, back))
+        labels, old = keep_largest_pieces(objects.labels)
         return replace(objects, labels=labels, confidence=objects.confidence[np.append(0, old)])
 
 
 def _find_kind(fine: _Pass, kind: str, width: float, nuclei: Objects | None, least: float) -> Objects:
     """Return the objects of one pass. Those too large for its scale are found again at a coarser one."""
     candidates, inside = fine.candidates(kind, nuclei)
-    objects = fine.on_image(candidates.kept(least), inside)
     too_large = candidates.width * fine.pixel > _TOO_LARGE * width
     if not (too_large & (candidates.confidence < _SETTLED)).any():
-        return objects
-    doubted = fine.on_image(replace(candidates, confidence=too_large * 1.0).kept(), inside).labels > 0
+        return fine.on_image(candidates, least, inside)
+    # In this order, the fewest volumes are in memory at once.
+    doubted = np.packbits(
+        fine.on_image(replace(candidates, confidence=too_large * 1.0), 1, inside).labels, axis=-1
+    )
+    objects = fine.on_image(candidates, least, inside)
+    del candidates, inside
     coarse = _Pass(fine.model, fine.stained, _COARSER * fine.pixel, [kind])
     candidates, inside = coarse.candidates(kind, nuclei)
-    return with_giants(objects, coarse.on_image(candidates.kept(SURE), inside), doubted)
+    return with_giants(objects, coarse.on_image(candidates, SURE, inside), doubted)
 
 
 def view_masks(

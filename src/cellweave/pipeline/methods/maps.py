@@ -26,4 +26,4 @@ class MapsMethod(Method):
         )
 
     def find(self, image: NormalisedImage, widths: WidthsUm, advance: Advance) -> Detection:
-        return Detection(find(self.network, image.stained, widths, advance))
+        return Detection(find(self.network, image.lean(), widths, advance))
