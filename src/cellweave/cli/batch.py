@@ -75,4 +75,6 @@ def batch(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Allow other settings than before.")] = False,
 ) -> None:
     """Segment many images with one set of options. Repeat it to resume."""
+    if min_size is not None and min_size.is_integer():
+        min_size = int(min_size)  # isolate's counts voxels
     announce_batch(cellweave.batch(**locals()))

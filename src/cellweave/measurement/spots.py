@@ -22,6 +22,7 @@ SPOT_SIZE_UM = 0.3
 
 _LEAST_SNR, _FALSE_SHARE = 4.0, 0.005
 _RING_SIGMAS, _DIRECTIONS, _NOISE_SAMPLES, _LEAST_PER_LEVEL = 3.75, 16, 100_000, 400
+_HOT = 3  # light spreads over more than a pixel, so a spot's neighbours get over a quarter of it
 _COLUMNS = ["z", "y", "x", "intensity", "contrast", "snr"]
 
 
@@ -72,6 +73,7 @@ def _find_in_tile(channel: Volume, sigmas: np.ndarray, tile: Region) -> np.ndarr
     raw = channel[seen].astype(np.float32)
     if min(raw.shape[1:]) < 3 or raw.min() == raw.max():
         return np.empty((0, len(_COLUMNS)))
+    _mend_hot_pixels(raw)
     smooth = ndimage.gaussian_filter(raw, sigmas)
     turns = np.arange(_DIRECTIONS) * 2 * np.pi / _DIRECTIONS
     circle = np.column_stack([np.sin(turns), np.cos(turns)]) * (_RING_SIGMAS * sigmas[1:]).clip(3)
@@ -87,7 +89,7 @@ def _find_in_tile(channel: Volume, sigmas: np.ndarray, tile: Region) -> np.ndarr
 
     peaks = _peaks(smooth, np.array([(span.start, span.stop) for span in within(tile, seen)]))
     height = smooth[*peaks.T]
-    base, level = _rings(smooth, peaks, ring, reach[0]).T
+    base, level, _ = _rings(smooth, peaks, ring, reach[0]).T
     # Smoothing averages fewer voxels near the image's border.
     border = math.prod(gain[at] for gain, at in zip(gains, peaks.T, strict=True)) / white
     noise = noise_at((height + base) / 2) * border
@@ -133,14 +135,32 @@ def _noise_model(
 
     # Noise that neighbouring pixels share, as after deconvolution, is smoothed away less than white noise.
     points = np.column_stack([z, y, x])[:: count // 20_000 + 1]
-    base, level = _rings(smooth, points, ring, 0).T
+    _, level, spread = _rings(smooth, points, ring, 0).T
     noise = of_pixels(level)
-    unevenness, residuals = (base - level) / noise, (smooth[*points.T] - level) / noise
+    unevenness, residuals = spread / noise, (smooth[*points.T] - level) / noise
     is_noisy = noise > floor
     if is_noisy.sum() >= _LEAST_PER_LEVEL:
-        flat = residuals[is_noisy & (unevenness <= np.median(unevenness[is_noisy]))]
+        flat = residuals[is_noisy & (unevenness <= np.quantile(unevenness[is_noisy], 0.25))]
         white = max(white, 1.483 * np.median(np.abs(flat - np.median(flat))) / 1.04)  # the ring adds 4%
     return lambda level: white * of_pixels(level)
+
+
+@numba.njit(cache=True, nogil=True)
+def _mend_hot_pixels(raw: np.ndarray) -> None:
+    """Lower each pixel that is far above those beside it, while they are hardly above the next ones."""
+    depth, height, width = raw.shape
+    for z in range(depth):
+        plane = raw[z]
+        for y in range(height):
+            before, after = abs(y - 1), height - 1 - abs(height - 2 - y)
+            for x in range(width):
+                left, right = abs(x - 1), width - 1 - abs(width - 2 - x)
+                sides = plane[before, x], plane[after, x], plane[y, left], plane[y, right]
+                high, spike = max(sides), plane[y, x] - max(sides)
+                if spike > _HOT * (high - min(sides)):
+                    low = plane[max(y - 2, 0) : y + 3, max(x - 2, 0) : x + 3].min()
+                    if spike > _HOT * (high - low) > 0:
+                        plane[y, x] = high
 
 
 @numba.njit(cache=True, nogil=True)
@@ -168,7 +188,7 @@ def _peaks(smooth: np.ndarray, spans: np.ndarray) -> np.ndarray:
 
 
 def _rings(smooth: np.ndarray, points: np.ndarray, ring: np.ndarray, reach_z: int) -> np.ndarray:
-    """Return for each point the level that it must stand above, and the mean of the ring around it.
+    """Return for each point the level that it must stand above, and the mean and SD of a ring around it.
 
     That level is the ring's upper quartile or, if that is higher, that of a line through the point.
     """
@@ -182,7 +202,7 @@ def _rings(smooth: np.ndarray, points: np.ndarray, ring: np.ndarray, reach_z: in
         own = np.flatnonzero((z >= reach_z) & (z < len(smooth) - reach_z))
         ends = (smooth[z[own] + step, *points[own, 1:].T] for step in (-reach_z, reach_z))
         base[own] = np.maximum(base[own], np.minimum(*ends))
-    return np.column_stack([base, values.mean(axis=1)])
+    return np.column_stack([base, values.mean(axis=1), values.std(axis=1)])
 
 
 def _beside(volume: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Statistics of a channel over the parts of each object, from lists of their voxels."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numba
 import numpy as np
@@ -23,16 +24,26 @@ class VoxelLists:
 
     voxels: np.ndarray
     starts: np.ndarray
+    order: np.ndarray
+    """The objects, with those that are close together in turn, so that their pixels are in the cache."""
 
     @classmethod
     def of(cls, objects: np.ndarray, count: int, labels: np.ndarray, in_nucleus: np.ndarray) -> VoxelLists:
         """The rim is where `labels` changes across a voxel face, which it does not at the array's edge."""
-        places = np.zeros(4 * count + 1, np.int64)
+        slabs = shares(len(labels))
+        places = np.zeros((len(slabs), 4 * count), np.int64)
         voxels = np.empty(np.count_nonzero(objects), np.uint32 if objects.size < 2**32 else np.uint64)
-        _sort_voxels(objects, labels, in_nucleus, places[1:], voxels[:0])
-        starts = places.cumsum()
-        _sort_voxels(objects, labels, in_nucleus, starts.copy(), voxels)
-        return cls(voxels, starts)
+
+        def sort(into: np.ndarray, slab: int) -> None:
+            _sort_voxels(objects, labels, in_nucleus, slabs[slab], places[slab], into)
+
+        in_threads(partial(sort, voxels[:0]), range(len(slabs)))
+        starts = np.append(0, places.sum(axis=0).cumsum())
+        places[:] = starts[:-1] + places.cumsum(axis=0) - places
+        in_threads(partial(sort, voxels), range(len(slabs)))
+        firsts = voxels[starts[:-1:4].clip(max=len(voxels) - 1)] if len(voxels) else np.zeros(count, int)
+        z, y, x = np.unravel_index(firsts, labels.shape)
+        return cls(voxels, starts, np.lexsort([x, y // 32, z // 16]))
 
     @property
     def counts(self) -> np.ndarray:
@@ -44,8 +55,7 @@ class VoxelLists:
         out = np.zeros((len(self.starts) // 4, len(PARTS), len(VALUES)))
 
         def work(share: tuple[int, int]) -> None:
-            starts = self.starts[4 * share[0] : 4 * share[1] + 1]
-            _describe(pixels.ravel(), self.voxels, starts, with_medians, out[slice(*share)])
+            _describe(pixels.ravel(), self.voxels, self.starts, self.order[slice(*share)], with_medians, out)
 
         in_threads(work, shares(len(out)) if len(out) else [])
         return out
@@ -53,12 +63,17 @@ class VoxelLists:
 
 @numba.njit(cache=True, nogil=True)
 def _sort_voxels(
-    objects: np.ndarray, labels: np.ndarray, in_nucleus: np.ndarray, places: np.ndarray, voxels: np.ndarray
+    objects: np.ndarray,
+    labels: np.ndarray,
+    in_nucleus: np.ndarray,
+    planes: tuple[int, int],
+    places: np.ndarray,
+    voxels: np.ndarray,
 ) -> None:
     """Put each voxel at its group's next place in `voxels`. If that is empty, only count in `places`."""
     depth, height, width = labels.shape
-    groups = np.empty(width, np.uint8)
-    for z in range(depth):
+    groups, slots = np.empty(width, np.uint8), np.empty(width, np.uint32)
+    for z in range(planes[0], planes[1]):
         for y in range(height):
             own, row, inner = objects[z, y], labels[z, y], in_nucleus[z, y]
             below, above = labels[max(z - 1, 0), y], labels[min(z + 1, depth - 1), y]
@@ -74,23 +89,33 @@ def _sort_voxels(
             for x in range(width - 1):
                 later[x] |= row[x] != rest[x]
             for x in range(width):
+                slots[x] = 4 * (own[x] - 1) + (groups[x] ^ 3 * inner[x])
+            if not len(voxels):
+                for x in range(width):
+                    if own[x]:
+                        places[slots[x]] += 1
+                continue
+            for x in range(width):
                 if own[x]:
-                    group = np.uint64(4 * (np.int64(own[x]) - 1) + (groups[x] ^ 3 * inner[x]))
-                    if len(voxels):
-                        voxels[np.uint64(places[group])] = (z * height + y) * width + x
-                    places[group] += 1
+                    place = places[slots[x]]
+                    voxels[np.uint64(place)], places[slots[x]] = (z * height + y) * width + x, place + 1
 
 
 @numba.njit(cache=True, nogil=True)
 def _describe(
-    pixels: np.ndarray, voxels: np.ndarray, starts: np.ndarray, with_medians: bool, out: np.ndarray
+    pixels: np.ndarray,
+    voxels: np.ndarray,
+    starts: np.ndarray,
+    rows: np.ndarray,
+    with_medians: bool,
+    out: np.ndarray,
 ) -> None:
     longest = 0
-    for row in range(len(out)):
+    for row in rows:
         longest = max(longest, starts[4 * row + 4] - starts[4 * row])
     values, spare = np.empty(longest), np.empty(longest + 1)
     bins, counts = np.empty(longest, np.uint16), np.empty(_MOST_BINS + 1, np.int64)
-    for row in range(len(out)):
+    for row in rows:
         first = starts[4 * row]
         own = voxels[first : starts[4 * row + 4]]
         for at in range(len(own)):

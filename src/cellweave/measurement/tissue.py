@@ -21,7 +21,7 @@ from cellweave.measurement.neighbours import typical_distance
 from cellweave.regions import common, extent, within
 from cellweave.stack import Region
 
-_MOST_SAMPLES, _MOST_PER_OBJECT = 2**22, 32  # whichever allows more
+_MOST_SAMPLES, _MOST_PER_OBJECT = 3_000_000, 16  # whichever allows more; each takes 80 bytes
 _SAMPLES_PER_WIDTH = 5
 
 
@@ -112,8 +112,9 @@ def locate(sample: TissueSample, table: pd.DataFrame, spacing: np.ndarray) -> tu
     bounds = boxes(labels)[1:]
     gap = max(typical_distance((bounds[:, :3] + bounds[:, 3:]) / 2 * pitch, 3) - width, 0)
     radius, link = min(width + gap, 2 * width), min(width / 4 + gap, width)
-    margins = _margins(labels, gap / pitch, radius / pitch)
-    labels, centres, nearest = np.pad(labels, margins), centres + margins[:, 0], nearest + margins[:, 0]
+    shape, (labels, corner) = labels.shape, _continued(labels, gap / pitch, radius / pitch)
+    seen = tuple(slice(start, start + side) for start, side in zip(corner, shape, strict=True))
+    centres, nearest = centres + corner, nearest + corner
 
     owners, clearance = nearest_labels(labels, pitch.tolist())
     rows = np.where(rows > 0, rows, owners[*nearest.T])
@@ -121,16 +122,19 @@ def locate(sample: TissueSample, table: pd.DataFrame, spacing: np.ndarray) -> tu
     clumps[labels[used]] = ndimage.label(clearance <= link)[0][used]
     organoid, kept = pd.factorize(clumps[rows])
     territory = clumps[owners]
-    outside = _outside(clearance > radius, territory)
+    outside = _outside(clearance > radius, territory, seen)
     depth, layer, is_inside = np.full(len(table), np.nan), np.full(len(table), np.nan), np.ones_like(used)
     if outside.any():
         depths = _depths(outside, clearance, pitch)
-        is_inside = depths > -pitch.min() / 2
+        is_inside = used | (depths > 0)
         depth = ndimage.map_coordinates(depths, centres.T, order=1, mode="nearest").astype(float)
         depth = (depth + _SURFACE_STEPS * pitch[int(flat) :].mean()).clip(0)
         if (np.array(sample.steps) == 1).all() or (pitch * (np.array(sample.steps) > 1)).max() <= width / 2:
             layer = _layers(owners * (clearance <= radius), owners[outside], len(bounds))[rows]
-    filled = np.bincount(territory[is_inside], minlength=clumps.max() + 1)[kept] * pitch[int(flat) :].prod()
+    filled = (
+        np.bincount(territory[seen][is_inside[seen]], minlength=clumps.max() + 1)[kept]
+        * pitch[int(flat) :].prod()
+    )
     return pd.DataFrame({"organoid": organoid + 1, "depth_um": depth, "layer": layer}, table.index), filled
 
 
@@ -147,18 +151,28 @@ def _numbered(sample: np.ndarray, ids: np.ndarray, centres: np.ndarray) -> tuple
     return labels, pd.Index(present).get_indexer(ids) + 1
 
 
-def _margins(labels: np.ndarray, gap: np.ndarray, radius: np.ndarray) -> np.ndarray:
-    """Return the background to add on each face: room for the ball, where the tissue keeps clear of it."""
-    margins = np.zeros((3, 2), int)
+def _continued(labels: np.ndarray, gap: np.ndarray, radius: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Add room for the ball beyond each face, and return where the labels then start.
+
+    What is within a gap of the face goes on into that room, so the image's border is no surface.
+    """
+    corner = []
     for axis in range(3):
-        for end, layers in enumerate((np.moveaxis(labels, axis, 0), np.moveaxis(labels, axis, 0)[::-1])):
-            if not layers[: int(gap[axis]) + 1].any():
-                margins[axis, end] = math.ceil(radius[axis])
-    return margins
+        layers = np.moveaxis(labels, axis, 0)
+        faces = [ends[: int(gap[axis]) + 1].max(axis=0, keepdims=True) for ends in (layers, layers[::-1])]
+        before, after = (
+            face.repeat(0 if face.all() or len(layers) == 1 else math.ceil(radius[axis]), 0) for face in faces
+        )
+        labels = np.moveaxis(np.concatenate([before, layers, after]), 0, axis)
+        corner.append(len(before))
+    return np.ascontiguousarray(labels), corner
 
 
-def _outside(free: np.ndarray, territory: np.ndarray) -> np.ndarray:
-    """Return where the ball fits, and the clefts between organoids, as far as those lead to a side."""
+def _outside(free: np.ndarray, territory: np.ndarray, seen: Region) -> np.ndarray:
+    """Return where the ball fits, and the clefts between organoids, as far as those lead to a side.
+
+    The ball must fit somewhere in what was `seen`, or any small bay at the border would be a surface.
+    """
     passable = free.copy()
     for axis in range(3):
         own, marks = np.moveaxis(territory, axis, 0), np.moveaxis(passable, axis, 0)
@@ -168,7 +182,7 @@ def _outside(free: np.ndarray, territory: np.ndarray) -> np.ndarray:
     spaces, count = ndimage.label(passable)
     is_open = np.zeros(count + 1, bool)
     is_open[spaces[:, [0, -1]]] = is_open[spaces[:, :, [0, -1]]] = True
-    return (is_open & (np.bincount(spaces[free], minlength=count + 1) > 0))[spaces]
+    return (is_open & (np.bincount(spaces[seen][free[seen]], minlength=count + 1) > 0))[spaces]
 
 
 def _depths(outside: np.ndarray, clearance: np.ndarray, pitch: np.ndarray) -> np.ndarray:

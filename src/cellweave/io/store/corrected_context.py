@@ -29,6 +29,10 @@ def corrected_context(
     parts, samples = [], []
     for time, sample in enumerate(tissue):
         own = {name: _at(table, time) for name, table in tables.items()}
+        if not any(edit.time == time and edit.op != "accept" for edit in edits):
+            parts.append(own)
+            samples.append(sample)
+            continue
         samples.append(
             replace(sample, labels=replayed(sample.labels, time, edits, partial(_paint_sample, sample)))
         )

@@ -199,7 +199,7 @@ def _stage_tables(
     """Return at least "cells", "contacts" and those of the `further` tables that a result has."""
     folder = stage_folder(reviewed, stage)
     run, is_changed = read_run(folder), any(edit.op != "accept" for edit in stage.edits)
-    names = [name for name in (["spots"] if is_changed else further) if f"{name}.csv" in run["files"]]
+    names = [name for name in (FURTHER_TABLES if is_changed else further) if f"{name}.csv" in run["files"]]
     tables = {name: _original_table(folder, f"{name}.csv") for name in ("cells", "contacts", *names)}
     tissue = result_tissue(folder) if with_tissue or is_changed else []
     if stage.edits:
