@@ -117,6 +117,7 @@ def test_segment_expands_the_nuclei_in_a_roi_at_one_time_point(series, phantom, 
     wider = cellweave.measure(
         tmp_path / "result", expand=3, min_confidence=result.table["confidence"].median()
     )
+    assert wider.table["background_DAPI"].eq(20).all() and (wider.tissue[0].labels[..., -8:] < 0).any()
     assert len(wider.table) == 3 and wider.run["details"] == result.run["details"]
     assert (
         wider.table["nucleus_mean_DAPI"]

@@ -177,7 +177,7 @@ def measure(
             else:
                 one = Segmentation(cells, inner, columns)
             if earlier:
-                one = earlier.added_to(one, first + at, same_objects=nuclei is None and not expand)
+                one = earlier.added_to(one, first + at, same_objects=nuclei is None)
             found.append(selection.apply(one, whole, objects.at(at), budget.pool.map))
         return build_result(
             found,

@@ -19,6 +19,7 @@ from cellweave.options import parse_number
 from cellweave.pipeline.crop import Crop
 from cellweave.pipeline.flags import by_label, without
 from cellweave.pipeline.segmentation import Segmentation
+from cellweave.progress import say
 from cellweave.regions import extent, grown, within
 from cellweave.stack import Region, Stack
 
@@ -55,6 +56,8 @@ class Selection:
         """Return the selection that a run made. Its mask is left out if that is no longer on disk."""
         mask = settings.get("mask")
         area = open_area(mask, image) if mask and Path(mask).exists() else None
+        if mask and not area:
+            say(f"The run's mask ({mask}) is not on disk, so objects outside it are kept this time.")
         return cls(settings.get("min_size"), settings.get("expand_um"), settings.get("min_confidence"), area)
 
     @property
@@ -81,7 +84,8 @@ class Selection:
             kept = without(found, ids[voxels * voxel < self.min_size], "under --min-size")
             found = replace(kept, tissue=found.tissue)  # debris is no part of the tissue
         if self.expand_um:
-            found = replace(found, cells=_expanded(found.objects, spacing, self.expand_um))
+            box = found.box and grown(found.box, _reach(spacing, self.expand_um), found.objects.shape)
+            found = replace(found, cells=_expanded(found.objects, spacing, self.expand_um), box=box)
         if self.min_confidence:
             confidence = by_label(found.columns.get("confidence", np.empty(0)))
             if "confidence" not in found.columns or (len(confidence) and confidence.isna().all()):
@@ -108,13 +112,17 @@ def _count_tile(labels: Volume, area: Lazy | None, tile: Region) -> np.ndarray:
     return np.array(overlaps(labels[tile], np.zeros(extent(tile), np.uint8) if area is None else area[tile]))
 
 
+def _reach(spacing: Sequence[float], distance: float) -> list[int]:
+    return [int(distance / side) + 1 for side in spacing]
+
+
 def _expanded(nuclei: Volume, spacing: Sequence[float], distance: float) -> Volume:
     part = Lazy(nuclei.shape, nuclei.dtype, partial(_read_expanded, nuclei, spacing, distance))
     return part if isinstance(nuclei, Lazy) else part.filled(tiles(part.shape, *_EXPANDED_AT_ONCE))
 
 
 def _read_expanded(nuclei: Volume, spacing: Sequence[float], distance: float, region: Region) -> np.ndarray:
-    margins, cells = [int(distance / side) + 1 for side in spacing], np.empty(extent(region), nuclei.dtype)
+    margins, cells = _reach(spacing, distance), np.empty(extent(region), nuclei.dtype)
     seen = grown(region, margins, nuclei.shape)
     labels, inner = nuclei[seen], within(region, seen)
     for tile in tiles(cells.shape, *_EXPANDED_AT_ONCE):  # distances take 12 bytes a voxel
