@@ -11,7 +11,10 @@ from skimage.segmentation import expand_labels
 import cellweave
 from cellweave.api import measure as measuring
 from cellweave.errors import InputError
+from cellweave.io.store.reviews import read_review
 from cellweave.measurement import intensities
+from cellweave.pipeline.resegmenting import store_resegmentation
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.review_app.session import editing
 from cellweave.review_app.session.result import Reviewed
 
@@ -184,3 +187,47 @@ def test_many_channels_get_fewer_statistics(mosaic):
 def test_bad_options_say_why(series, options, message):
     with pytest.raises(InputError, match=message):
         measured(series, **options)
+
+
+def test_rois_on_several_slices_reach_those_between(phantom, tmp_path):
+    left, whole = ([[0, 0], [right, 0], [right, 96], [0, 96]] for right in (47, 96))
+    drawn = [(left, 0), (left, 11), (whole, 12), (whole, 23)]
+    rois = [ImagejRoi.frompoints(points, z=z, name=f"slice {z}") for points, z in drawn]
+    roiwrite(tmp_path / "rois.zip", rois)
+    kept = cellweave.measure(phantom.cells, voxel_size=phantom.voxel_size, mask=tmp_path / "rois.zip").table
+    assert kept.groupby([kept["z"] > 12, kept["x"] > 47]).size().to_dict() == {
+        (False, False): 3,
+        (True, False): 3,
+        (True, True): 3,
+    }
+
+
+def test_a_mask_may_change_in_time(series, phantom):
+    mask = np.zeros((3, *phantom.cells.shape), np.uint8)
+    mask[0], mask[1, :12] = 255, 255
+    assert measured(series, mask=mask).table["t"].value_counts().to_dict() == {0: 12, 1: 6}
+    assert len(measured(series, mask=mask, time=1).table) == 6
+
+
+def test_a_learned_segmentation_is_expanded_masked_and_measured_like_the_first(series, tmp_path):
+    tifffile.imwrite(tmp_path / "mask.tif", np.tri(96, dtype=np.uint8))
+    options = {"time": 1, "expand": 2, "spots": 2, "mask": tmp_path / "mask.tif", "out": tmp_path / "result"}
+    first = cellweave.measure(series / "nuclei.ome.tif", series / "image.ome.tif", **options)
+    nuclei = Segmentation(None, tifffile.imread(series / "nuclei.ome.tif")[1], {"confidence": np.ones(12)})
+    store_resegmentation(read_review(tmp_path / "result"), [nuclei], b"", {})
+    learned = cellweave.read_result(tmp_path / "result")
+    columns = ["voxels", "depth_um", "spots_=488", "cytoplasm_mean_DAPI"]
+    np.testing.assert_allclose(learned.table[columns], first.table[columns])
+
+
+def test_a_time_point_of_a_folder_of_files_is_found_again(mosaic, tmp_path):
+    (tmp_path / "movie").mkdir()
+    for time in range(3):
+        tifffile.imwrite(
+            tmp_path / f"movie/img_t{time}.tif", mosaic.image[0] + time, metadata={"axes": "ZYX"}
+        )
+    options = {"time": 2, "voxel_size": mosaic.voxel_size, "out": tmp_path / "result"}
+    first = cellweave.measure(mosaic.cells, tmp_path / "movie", **options).table.filter(like="cell_mean")
+    again = cellweave.measure(tmp_path / "result").table.filter(like="cell_mean")
+    assert first.iloc[0, 0] == pytest.approx(mosaic.image[0][mosaic.cells == 1].mean() + 2)
+    pd.testing.assert_frame_equal(again, first)
