@@ -1,4 +1,5 @@
 import contextlib
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -55,6 +56,30 @@ def tissue(tmp_path_factory):
 @pytest.fixture
 def result(tissue, tmp_path):
     return shutil.copytree(tissue.image.with_name("result"), tmp_path / "result")
+
+
+@pytest.fixture(scope="session")
+def plane(tmp_path_factory):
+    """A 2D result of 120 bright tiles, queued in the order of their labels. Only the first has a flag."""
+    tiles = np.arange(1, 121, dtype=np.uint16).reshape(1, 10, 12).repeat(16, 1).repeat(16, 2)
+    image = np.random.default_rng(0).poisson(300, (3, *tiles.shape)).astype(np.uint16)
+    image[0, 0, 80, 90], image[1], image[2] = 65535, image[1] + 60000, 0
+    folder = tmp_path_factory.mktemp("plane")
+    write_ome_tiff(folder / "image.ome.tif", image, "CZYX", (1, 0.5, 0.5), ["speck", "bright", "empty"])
+    columns = {"confidence": np.arange(1, 121) / 121, "no_nucleus": np.arange(120) == 0}
+    build_result(
+        [Segmentation(tiles, None, columns)],
+        command="segment",
+        stack=cellweave.open_image(folder / "image.ome.tif"),
+        settings={"membrane": ["speck"]},
+        out=folder / "result",
+    )
+    return folder / "result"
+
+
+@pytest.fixture
+def tiles(plane, tmp_path):
+    return shutil.copytree(plane, tmp_path / "tiles")
 
 
 def save_cell(path, width):
@@ -132,13 +157,15 @@ def visit(browser):
             address = target if isinstance(target, str) else stack.enter_context(serving(target))
             page = stack.enter_context(browser.new_page(viewport={"width": 1366, "height": 768}))
             page.set_default_timeout(60_000)
-            expected = f"status of {refused}"
+            expected = refused if isinstance(refused, str) else f"status of {refused}"
             page.on(
-                "console", lambda m: m.type == "error" and expected not in m.text and errors.append(m.text)
+                "console",
+                lambda m: m.type == "error" and not re.search(expected, m.text) and errors.append(m.text),
             )
             page.on("pageerror", lambda error: errors.append(error.stack))
             page.on("request", lambda sent: sent.url.startswith(address) or errors.append(sent.url))
             page.goto(address + tab)
+            page.wait_for_selector("footer div")  # the keys are set
             return page
 
         yield open_tab

@@ -35,7 +35,7 @@ def assert_measured(result, image=None):
 def test_the_likely_fixes_mend_the_cells_for_every_command(connect, result, tissue, tmp_path):
     before = {path.name: fingerprint(path) for path in result.iterdir() if path.name != "report.html"}
     api = connect(result)
-    fixes = {label: api.get("cell", params={"label": label}).json()["fix"] for label in range(1, 13)}
+    fixes = {label: api.get("fix", params={"label": label}).json() for label in range(1, 13)}
     assert {label: fix["op"] for label, fix in fixes.items() if fix} == {1: "merge", 3: "split", 4: "merge"}
     api.change("merge", 4, fixes[4]["other"]).raise_for_status()
     api.change("split", 3, points=fixes[3]["points"]).raise_for_status()
@@ -66,10 +66,14 @@ def test_the_likely_fixes_mend_the_cells_for_every_command(connect, result, tiss
 
 def test_any_run_of_edits_keeps_the_tables_true_and_can_be_undone(connect, result, tissue):
     api, rng, states = connect(result), np.random.default_rng(1), [tissue.cells]
-    for op in ["split", "merge", "split", "delete", "merge", "split", "merge", "accept", "merge", "delete"]:
+    ops = "split merge brush split delete trace merge erase split brush merge accept trace merge delete"
+    for op in ops.split():
         labels = rng.permutation(np.unique(states[-1])[1:])[: 1 + (op == "merge")].tolist()
         points = rng.permutation(np.argwhere(states[-1] == labels[0]))[:2].tolist()
-        api.change(op, *labels, points=points).raise_for_status()
+        corners = np.add(points[0], [(0, 0, 0), (0, -9, 20), (0, 14, 11)]).tolist()
+        lines = [{"axis": 0, "points": corners}]
+        reply = api.change(op, *labels, points=points, lines=lines, radius=2, ball=True).raise_for_status()
+        labels = [0, *reply.json()["undo"]["labels"]] if op in ("brush", "trace") else labels
         now = cellweave.read_result(result)
         assert (now.cells == states[-1])[~np.isin(states[-1], labels)].all()
         assert_measured(now, tissue.image)

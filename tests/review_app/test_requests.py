@@ -53,7 +53,7 @@ def test_a_bad_request_gets_the_reason_and_changes_nothing(connect, result):
         (api.get("slice", params={"start": [0, 0, 0], "size": [14, 60, 80]}), 400, "one voxel thick"),
         (api.get("slice", params={"start": [14, 0, 0], "size": [1, 9, 9]}), 400, "within"),
         (api.get("slice", params={"start": [0] * 3, "size": [1] * 3, "channel": 2}), 400, "channel 2"),
-        (api.get("cells", params={"sort": "colour"}), 400, "no column"),
+        (api.get("cells", params={"of": "table", "sort": "colour"}), 400, "no column"),
     ]:
         assert response.status_code == status and reason in response.json()["error"]
     assert not (result / "edits.jsonl").exists()
@@ -69,8 +69,10 @@ def test_slices_lists_and_meshes_show_the_corrected_cells(connect, result, tissu
     assert (found["nuclei"] == tissue.in_nucleus[region]).all()
     assert (found["1"] == cellweave.open_image(tissue.image).read(1)[region]).all()
     assert [row["label"] for row in api.get("cells").json()["rows"]][:4] == [4, 5, 6, 7]
-    largest = api.get("cells", params={"sort": "voxels", "descending": True}).json()["rows"][0]
+    largest = api.get("cells", params={"of": "table", "sort": "voxels", "descending": True}).json()["rows"][0]
     assert largest["voxels"] == np.bincount(cells.ravel()).max()
+    listed = api.get("cells", params={"of": "table"}).json()["rows"]
+    assert listed[-1]["label"] == 13 and listed[-1]["nearest_um"] > 0
     around = arrays(api.get("meshes", params={"label": 13}))
     assert around["sizes"][0, 0] == 13 and {3, 8} <= set(around["sizes"][:, 0])
     centre = np.argwhere(cells == 13).mean(axis=0) * (1, 0.5, 0.5)

@@ -303,7 +303,7 @@ def test_a_sheet_imported_again_spares_later_verdicts_and_changed_images(open_ta
     tab.judge("ArrowUp i n x Escape")
     run_again({"gel/c": 22, "gel/d": 20})
     cellweave.study.report(study)
-    rows = pd.read_csv(sheet, sep=";").fillna("")[["stack", "auto", "mine"]].to_numpy().tolist()
+    rows = pd.read_csv(sheet, sep=";", keep_default_na=False)[["stack", "auto", "mine"]].to_numpy().tolist()
     assert rows[2:] == [["gel/c", "usable", "kept"], ["gel/c", "", ""], ["gel/d", "", ""]]
     said = cli("study", "evaluate", study.folder, "--verdicts", sheet).stdout
     assert "line 2: the verdict of gel/a was changed later" in said

@@ -106,8 +106,8 @@ def test_a_batch_and_a_score_model():
     ],
 )
 def test_a_newer_format_is_refused(record, read):
-    Path(record).write_bytes(Path(record).read_bytes().replace(b'"format": 1', b'"format": 2'))
-    with pytest.raises(InputError, match=r"is in format 2, .* Upgrade cellweave"):
+    Path(record).write_bytes(Path(record).read_bytes().replace(b'"format": 1', b'"format": 9'))
+    with pytest.raises(InputError, match=r"is in format 9, .* Upgrade cellweave"):
         read()
 
 

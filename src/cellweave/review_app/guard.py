@@ -31,8 +31,8 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        objection = self._objection(scope["path"], Headers(scope=scope))
-        app = refusal(*objection) if objection else self.app
+        objection = self._objection(scope["path"], headers := Headers(scope=scope))
+        app = refusal(*objection, headers) if objection else self.app
         await app(scope | {"root_path": f"/{self.token}"}, receive, with_headers)  # type: ignore[operator]
 
     def _objection(self, path: str, headers: Headers) -> tuple[int, str] | None:
@@ -43,7 +43,10 @@ class Guard:
         if headers.get("origin", f"http://{host}") != f"http://{host}":
             return 403, "This server answers only its own page."
         if not secrets.compare_digest(path.removeprefix("/").partition("/")[0].encode(), self.token.encode()):
-            return 403, "The token is missing or wrong. Open the whole address that cellweave review printed."
+            return 403, (
+                "This address is cut short, or from before cellweave review was started again. "
+                "Open the whole address that it printed last. All that was saved is there."
+            )
         if "transfer-encoding" in headers:
             return 411, "A request must state its Content-Length."
         if int(headers.get("content-length", 0)) > MOST_BYTES:

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
 from starlette.responses import Response
 
 from cellweave.surfaces.meshes import Mesh
+
+Whole = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class Form(BaseModel):
@@ -24,7 +26,10 @@ def reply(content: Any) -> Response:
     return Response(body, media_type="application/json")
 
 
-def refusal(status: int, reason: str) -> Response:
+def refusal(status: int, reason: str, headers: Mapping[str, str]) -> Response:
+    """Send the reason: as plain text if the request's `headers` ask for a page, and as JSON to a script."""
+    if "text/html" in headers.get("accept", ""):
+        return Response(reason, status, media_type="text/plain")
     return Response(json.dumps({"error": reason}), status, media_type="application/json")
 
 

@@ -1,28 +1,27 @@
 """The requests about a tissue result."""
 
-from dataclasses import asdict
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from fastapi import APIRouter, BackgroundTasks, Depends, HTTPException, Query
 from pydantic import Field
 from starlette.responses import FileResponse, Response
 
-from cellweave.correction.audit import audits_of, draw_sample
-from cellweave.correction.history import Entry, Judgement, Step
 from cellweave.errors import InputError
+from cellweave.io.store.results import stored_file
 from cellweave.report.orthoslices import stain_colours
-from cellweave.review_app.replies import Form, arrays_reply, meshes_reply, reply
+from cellweave.review_app.changes import MOST_SAMPLE, Change, entry_for, state_of
+from cellweave.review_app.replies import Form, Whole, arrays_reply, meshes_reply, reply
 from cellweave.review_app.session import browsing, editing
+from cellweave.review_app.session.learning import Learner
 from cellweave.review_app.session.result import Reviewed
+from cellweave.surfaces.colours import type_colours
 
 PAGE = 50
 MOST_SIDE = 2048
 MOST_CHANNELS = 8
-
-Whole = Annotated[int, Field(ge=0, lt=2**32)]
-_LABELS_NEEDED = {"accept": 1, "delete": 1, "merge": 2, "split": 1}
 
 
 class Window(Form):
@@ -33,22 +32,11 @@ class Window(Form):
     size: list[Annotated[int, Field(ge=1, le=MOST_SIDE)]] = Field(min_length=3, max_length=3)
     step: list[Annotated[int, Field(ge=1, le=MOST_SIDE)]] = Field([1, 1, 1], min_length=3, max_length=3)
     channel: list[Whole] = Field([], max_length=MOST_CHANNELS)
+    before: bool = False
+    """Give the labels as they were before the last learning."""
 
 
-class Change(Form):
-    """One entry for the log. `revision` is the log's, as the page last saw it."""
-
-    revision: Whole
-    op: Literal["accept", "delete", "merge", "split", "undo", "redo", "sample", "judge"]
-    t: Whole = 0
-    labels: list[Whole] = Field([], max_length=2)
-    points: list[tuple[Whole, Whole, Whole]] = Field([], max_length=2)
-    size: int = Field(100, ge=1, le=10_000)
-    position: Whole = 0
-    right: bool | None = None
-
-
-def result_routes(result: Reviewed) -> APIRouter:
+def result_routes(result: Reviewed, learner: Learner) -> APIRouter:
     routes = APIRouter()
 
     def time_point(t: Whole = 0) -> int:
@@ -59,6 +47,9 @@ def result_routes(result: Reviewed) -> APIRouter:
     @routes.get("/about")
     def about() -> Response:
         image, table = result.image, result.tables()[0]
+        numbers = table.select_dtypes(["number", "bool"]).drop(columns="t", errors="ignore")
+        sizes = numbers.filter(["area_um2", "volume_um3"]).dropna(axis=1)
+        types = len(result.run.get("calls", {}).get("types", {}).get("centres", []))
         return reply(
             {
                 "title": Path((image and image.source.path) or result.folder.resolve()).name,
@@ -71,18 +62,18 @@ def result_routes(result: Reviewed) -> APIRouter:
                 "proportions_known": all(result.voxel_size[result.objects.shape[0] == 1 :]),
                 "channels": image.channels if image else [],
                 "colours": stain_colours(image, result.stains) if image else {},
-                "columns": table.select_dtypes(["number", "bool"])
-                .columns.drop("t", errors="ignore")
-                .tolist(),
-                "size": "volume_um3" if table["volume_um3"].notna().all() else "voxels",
-                "limits": {"side": MOST_SIDE, "channels": MOST_CHANNELS, "page": PAGE},
+                "type_colours": 255 * type_colours(types) if types else None,
+                "columns": numbers.dropna(axis=1, how="all").columns.tolist(),
+                "size": [*sizes, "voxels"][0],
+                "limits": {"side": MOST_SIDE, "channels": MOST_CHANNELS, "page": PAGE, "sample": MOST_SAMPLE},
             }
         )
 
     @routes.get("/state")
     def state() -> Response:
+        progress = learner.progress  # first, so that the state is never behind a learning that has ended
         result.log.catch_up()
-        return reply(_state(result))
+        return reply(state_of(result) | {"progress": progress})
 
     @routes.get("/prepare")
     def prepare() -> None:
@@ -96,7 +87,11 @@ def result_routes(result: Reviewed) -> APIRouter:
         if max(window.channel, default=-1) >= (len(result.image.channels) if result.image else 0):
             raise InputError(f"The image has no channel {max(window.channel)}.")
         region = tuple(slice(at, at + size) for at, size in zip(window.start, window.size, strict=True))
-        arrays = {"labels": result.labels(time, region), "nuclei": result.in_nucleus(time, region)}
+        stage = result.log.history.stages[-1 - window.before :][0]
+        arrays = {
+            "labels": result.labels(time, region, stage),
+            "nuclei": result.in_nucleus(time, region, stage),
+        }
         arrays |= {str(number): result.pixels(time, number, region) for number in window.channel}
         steps = tuple(slice(None, None, step) for step in window.step)
         return arrays_reply(
@@ -110,20 +105,33 @@ def result_routes(result: Reviewed) -> APIRouter:
     @routes.get("/cells")
     def cells(
         time: Annotated[int, Depends(time_point)],
-        sort: str | None = None,
+        of: Literal["queue", "table", "changes"] = "queue",
+        sort: str = "label",
         descending: bool = False,
-        start: Whole = 0,
-        holding: Whole | None = None,
+        start: Whole | None = None,
+        anchor: Whole | None = None,
     ) -> Response:
-        """A page of the table or, without `sort`, of the queue; if it can, the page `holding` a label."""
+        """A page of a list: from `start`, or else where the label `anchor` is, or was."""
+        if of == "queue":
+            rows, place = browsing.queue(result, time, anchor)
+        elif of == "table":
+            rows, place = browsing.sorted_by(result, time, sort, descending), None
+        else:
+            rows, place = browsing.changed_by_learning(result, time), None
+        listed = np.flatnonzero(rows["label"] == anchor).tolist()
+        place = listed[0] if listed else place
+        first = min((place or 0) if start is None else start, max(len(rows) - 1, 0)) // PAGE * PAGE
+        page = {
+            "start": first,
+            "total": len(rows),
+            "rows": rows.iloc[first : first + PAGE].to_dict("records"),
+        }
+        return reply(page | {"place": place, "listed": bool(listed)})
+
+    @routes.get("/types")
+    def types(time: Annotated[int, Depends(time_point)]) -> Response:
         table = result.table(time)
-        order = (
-            browsing.doubtful_first(table) if sort is None else browsing.sorted_by(table, sort, descending)
-        )
-        place = np.flatnonzero(table["label"].to_numpy()[order] == holding)
-        start = int(place[0] if len(place) else min(start, max(len(order) - 1, 0))) // PAGE * PAGE
-        rows = table.iloc[order[start : start + PAGE]].to_dict("records")
-        return reply({"start": start, "total": len(order), "rows": rows})
+        return reply(list(zip(table["label"], table.get("cell_type", []), strict=False)))
 
     @routes.get("/cell")
     def cell(time: Annotated[int, Depends(time_point)], label: Whole) -> Response:
@@ -132,9 +140,14 @@ def result_routes(result: Reviewed) -> APIRouter:
                 "row": result.row(time, label),
                 "point": browsing.inner_point(result, time, label),
                 "neighbours": result.neighbours(time, label),
-                "fix": editing.likely_fix(result, time, label),
             }
         )
+
+    @routes.get("/fix")
+    def fix(time: Annotated[int, Depends(time_point)], label: Whole) -> Response:
+        with suppress(InputError):  # an edit may remove the cell while the model looks
+            return reply(editing.likely_fix(result, time, label))
+        return reply(None)
 
     @routes.get("/meshes")
     def meshes(time: Annotated[int, Depends(time_point)], label: Whole | None = None) -> Response:
@@ -147,12 +160,34 @@ def result_routes(result: Reviewed) -> APIRouter:
     def change(asked: Change, later: BackgroundTasks) -> Response:
         with result.log.writing():
             if asked.revision != result.log.history.revision:
-                raise HTTPException(409, "Nothing was saved: this result was changed in another tab.")
-            result.log.append(_entry(result, asked, time_point(asked.t)))
-            now = _state(result)
-        if asked.op == "judge" and None not in now["audit"]["answers"]:
+                learning = result.stage.learning
+                learned = learning and result.log.history.numbers[learning] > asked.revision
+                cause = (
+                    "the model has segmented again" if learned else "this result was changed in another tab"
+                )
+                raise HTTPException(409, f"Nothing was saved: {cause}. Look, and try again.")
+            time_point(asked.t)
+            result.log.append(entry_for(result, asked))
+            now = state_of(result) | {"progress": learner.progress}
+        if asked.op == "judge" and now["audit"] and now["audit"]["state"] == "finished":
             later.add_task(result.update_report)
         return reply(now)
+
+    @routes.post("/learn")
+    def learn() -> Response:
+        learner.start()
+        return state()
+
+    @routes.post("/stop")
+    def stop() -> Response:
+        learner.stop()
+        return state()
+
+    @routes.get("/model")
+    def model() -> Response:
+        if not result.stage.learning:
+            raise HTTPException(404, "The model has learned nothing from this review yet.")
+        return FileResponse(stored_file(result.start().folder, "model.onnx"), filename="model.onnx")
 
     @routes.get("/report")
     def report() -> Response:
@@ -163,56 +198,3 @@ def result_routes(result: Reviewed) -> APIRouter:
         return FileResponse(path)
 
     return routes
-
-
-def _entry(result: Reviewed, asked: Change, time: int) -> Entry:
-    history = result.log.history
-    if len(asked.labels) != (needed := _LABELS_NEEDED.get(asked.op, 0)):
-        raise InputError(f"To {asked.op}, give {needed} labels.")
-    match asked.op:
-        case "accept" | "delete":
-            return editing.mark(result, asked.op, time, asked.labels[0])
-        case "merge":
-            return editing.merge(result, time, asked.labels)
-        case "split":
-            return editing.split(result, time, asked.labels[0], asked.points)
-        case "undo" | "redo":
-            if not (history.done if asked.op == "undo" else history.undone):
-                raise InputError(f"There is nothing to {asked.op}.")
-            return Step(asked.op)
-        case "sample":
-            if (table := result.tables()[0]).empty:
-                raise InputError(f"There are no {result.kind} to audit.")
-            return draw_sample(table, asked.size, np.random.default_rng())
-        case "judge":
-            if (
-                not history.audits
-                or asked.position >= len(history.audits[-1].sample.cells)
-                or asked.right is None
-            ):
-                raise InputError("To judge, give a position in the audit's sample, and whether it is right.")
-            return Judgement(asked.position, asked.right)
-
-
-def _state(result: Reviewed) -> dict[str, Any]:
-    history, table, audit = result.log.history, result.tables()[0], None
-    for found in audits_of(history)[-1:]:
-        audit = asdict(found) | {"sentence": found.sentence(result.kind)}
-    return {
-        "revision": history.revision,
-        "count": len(table),
-        "reviewed": int((table["review"] != "").sum()),
-        "undo": _last(history.done),
-        "redo": _last(history.undone),
-        "audit": audit,
-    }
-
-
-def _last(actions: list[Any]) -> dict[str, Any] | None:
-    if not actions:
-        return None
-    return {
-        "op": actions[-1].op,
-        "t": getattr(actions[-1], "time", 0),
-        "labels": getattr(actions[-1], "labels", []),
-    }

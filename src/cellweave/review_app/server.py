@@ -13,21 +13,26 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from cellweave.errors import InputError
-from cellweave.io.images import ImageLike
+from cellweave.io.images import ImageLike, VoxelSizeLike
 from cellweave.io.readers.formats import refuse_batch
 from cellweave.io.store.results import Folder, is_result
+from cellweave.pipeline.channels import Channels
 from cellweave.progress import step
 from cellweave.review_app.guard import Guard
+from cellweave.review_app.repeats import Repeats
 from cellweave.review_app.replies import refusal
 from cellweave.review_app.result_api import result_routes
+from cellweave.review_app.session.importing import result_of_labels
+from cellweave.review_app.session.learning import Learner
 from cellweave.review_app.session.result import Reviewed
 from cellweave.review_app.study_api import study_routes
 from cellweave.study.database import FILE as STUDY_FILE
@@ -35,12 +40,18 @@ from cellweave.study.evaluation import open_finished
 from cellweave.study.reviewing import Outdated
 
 _STATIC = Path(__file__).with_name("static")
+_pages = jinja2.Environment(loader=jinja2.PackageLoader("cellweave.review_app"), autoescape=True)
 
 
 def review(
     folder: Folder,
     *,
     image: ImageLike | None = None,
+    nucleus: Channels = None,
+    membrane: Channels = None,
+    cytoplasm: Channels = None,
+    voxel_size: VoxelSizeLike = None,
+    out: Folder | None = None,
     port: int = 0,
     browser: bool = True,
     announce: Callable[[str], object] = print,
@@ -50,8 +61,14 @@ def review(
     Parameters
     ----------
     folder : path
+        A result, a study, or a file of labels from any tool.
     image : path or array, optional
-        A result's image, if it is not where the result recorded it.
+        The image of those labels; or a result's, if it is not where the result recorded it.
+    nucleus, membrane, cytoplasm, voxel_size : optional
+        For labels, as in `measure`. Splits and added objects follow these channels.
+    out : path, optional
+        The result to make of labels, which keeps the edits. By default it lies beside them, and its name
+        ends in "-review". If it is there already, its review goes on.
     port : int
         On 127.0.0.1. By default, any free one.
     browser : bool
@@ -63,7 +80,16 @@ def review(
     --------
     >>> cellweave.review("result")  # doctest: +SKIP
     """
-    with serving(Path(folder), image, port) as address, contextlib.suppress(KeyboardInterrupt):
+    given = {"nucleus": nucleus, "membrane": membrane, "cytoplasm": cytoplasm, "voxel_size": voxel_size}
+    folder = Path(folder)
+    if folder.is_file() or (folder.suffix == ".zarr" and not is_result(folder)):
+        folder, image = result_of_labels(folder, image, given, out), None
+    elif folder.is_dir() and any(value is not None for value in (*given.values(), out)):
+        raise InputError(
+            f"{folder} is not a file of labels. Leave out --out, --voxel-size and the channels, or first "
+            "make a new result with `cellweave measure RESULT --membrane CHANNEL --out NEW`."
+        )
+    with serving(folder, image, port) as address, contextlib.suppress(KeyboardInterrupt):
         announce(address)
         if browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
@@ -74,20 +100,22 @@ def review(
 @contextlib.contextmanager
 def serving(folder: Path, image: ImageLike | None = None, port: int = 0) -> Iterator[str]:
     """Run the server inside this block, and yield its address. Afterwards a result's report is up to date."""
-    result = None
+    learner = None
     refuse_batch(folder)
     if is_result(folder):
-        result = Reviewed(folder, image)
-        app = _app(result_routes(result), "result")
+        learner = Learner(result := Reviewed(folder, image))
+        app = _app(result_routes(result, learner), "result")
     elif not (folder / STUDY_FILE).is_file():
-        raise InputError(f"{folder} is neither a result nor a study. Give the folder that --out named.")
+        raise InputError(
+            f"{folder} is neither a result nor a study. Give the folder that --out named, or labels."
+        )
     elif image is not None:
         raise InputError("A study keeps its own pictures. Leave out --image.")
     else:
         app = _app(study_routes(open_finished(folder)), "study")
     token = secrets.token_urlsafe(18)
     options: dict[str, Any] = {"log_level": "warning", "ws": "none", "timeout_graceful_shutdown": 3}
-    server = uvicorn.Server(uvicorn.Config(Guard(app, token), lifespan="off", **options))
+    server = uvicorn.Server(uvicorn.Config(Guard(Repeats(app), token), lifespan="off", **options))
     # In a thread, the server has its own event loop, which a notebook needs.
     with _listen(port) as listener, ThreadPoolExecutor(1) as thread:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
@@ -96,7 +124,9 @@ def serving(folder: Path, image: ImageLike | None = None, port: int = 0) -> Iter
             yield address
         finally:
             server.should_exit = True
-    if result and result.log.path.exists():
+            if learner:
+                learner.stop()
+    if learner and result.log.path.exists():
         with step("Updating the report"):
             result.update_report()
 
@@ -116,7 +146,7 @@ def _app(routes: APIRouter, page: str) -> FastAPI:
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which browsers do not run
     app = FastAPI(openapi_url=None)
     app.include_router(routes, prefix="/api")
-    app.get("/")(lambda: FileResponse(_STATIC / page / "index.html"))
+    app.get("/")(lambda: HTMLResponse(_pages.get_template(f"{page}.html").render(page=page)))
     app.get("/plotly.js")(lambda: FileResponse(str(files("plotly") / "package_data" / "plotly.min.js")))
     app.mount("/static", StaticFiles(directory=_STATIC))
     for kind in (InputError, HTTPException, RequestValidationError):
@@ -127,7 +157,9 @@ def _app(routes: APIRouter, page: str) -> FastAPI:
 def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return refusal(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
-    if isinstance(error, HTTPException):
-        return refusal(error.status_code, error.detail)
-    return refusal(409 if isinstance(error, Outdated) else 400, getattr(error, "message", str(error)))
+        status, reason = 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
+    elif isinstance(error, HTTPException):
+        status, reason = error.status_code, error.detail
+    else:
+        status, reason = 409 if isinstance(error, Outdated) else 400, getattr(error, "message", str(error))
+    return refusal(status, reason, request.headers)

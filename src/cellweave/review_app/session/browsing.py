@@ -1,10 +1,18 @@
 """What there is to see of a result under review: its cells in order, and their surfaces."""
 
+from functools import lru_cache
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
+from cellweave.correction.applying import corrected_tables
+from cellweave.correction.history import Edit
+from cellweave.correction.queue import teaching_order
 from cellweave.errors import InputError
-from cellweave.review_app.session.result import Reviewed
+from cellweave.io.store.results import result_tables
+from cellweave.pipeline.resegmenting import RESHAPED
+from cellweave.review_app.session.result import Reviewed, Start, at_time
 from cellweave.surfaces.meshes import Mesh
 from cellweave.surfaces.previews import sampled_meshes, side_for, stand_ins, steps_for
 
@@ -12,20 +20,49 @@ _MOST_NEIGHBOURS = 24
 _MOST_SURFACES, _MOST_VOXELS, _MOST_STAND_INS = 2_000, 2**27, 25_000
 
 
-def doubtful_first(table: pd.DataFrame) -> np.ndarray:
-    """Return the positions of the unreviewed rows, by rising confidence and then by oddness of size."""
-    size = np.log(table["voxels"].to_numpy(float))
-    oddness = np.abs(size - np.median(size)) if len(size) else size
-    order = np.lexsort([-oddness, table["confidence"].to_numpy(float)])
-    return order[(table["review"] == "").to_numpy()[order]]
+def queue(result: Reviewed, time: int, anchor: int | None) -> tuple[pd.DataFrame, int | None]:
+    """Return the unreviewed cells in order, and how many come before the `anchor`, which may have left."""
+    order, table = _queue_order(result.start(), time), result.table(time)
+    ranks = np.where(table["review"] == "", order.get_indexer(table["label"]), -1)
+    waiting = np.argsort(ranks)[np.count_nonzero(ranks < 0) :]
+    place = int(np.searchsorted(ranks[waiting], order.get_loc(anchor))) if anchor in order else None
+    return table.iloc[waiting], place
 
 
-def sorted_by(table: pd.DataFrame, column: str, descending: bool) -> np.ndarray:
-    """Return the positions of all rows in the order of a column, with missing values last."""
+@lru_cache(4)
+def _queue_order(start: Start, time: int) -> pd.Index:
+    """The order is settled once, so that an edit never moves the cells that are still to come."""
+    table = at_time(corrected_tables(*start.tables, ())[0], time)
+    return pd.Index(table["label"].iloc[teaching_order(table)])
+
+
+def sorted_by(result: Reviewed, time: int, column: str, descending: bool) -> pd.DataFrame:
+    """Return all cells in the order of a column, with missing values last."""
+    edits = result.stage.edits
+    is_changed = any(edit.op != "accept" for edit in edits)
+    table = at_time(_whole_table(result.folder, edits), time) if is_changed else result.table(time)
     if column not in table:
         raise InputError(f"The table has no column {column!r}.")
-    values = table[column].reset_index(drop=True)
-    return values.sort_values(ascending=not descending, kind="stable").index.to_numpy()
+    return table.sort_values(column, ascending=not descending, kind="stable")
+
+
+@lru_cache(1)
+def _whole_table(folder: Path, edits: tuple[Edit, ...]) -> pd.DataFrame:
+    """This also has the depths, distances and spots that these `edits` changed, which take a moment."""
+    return result_tables(folder)[0]
+
+
+def changed_by_learning(result: Reviewed, time: int) -> pd.DataFrame:
+    """Return the cells that the last learning made, reshaped or removed, as the column `change` says."""
+    now, stages = result.table(time), result.log.history.stages
+    if len(stages) < 2:
+        return now[:0]
+    earlier = at_time(corrected_tables(*result.start(stages[-2]).tables, stages[-2].edits)[0], time)
+    learned = at_time(result.start().tables[0], time)
+    gone = earlier[~earlier["label"].isin(learned["label"][learned["overlap_before"] > 0])]
+    now = now[now["overlap_before"] < RESHAPED].sort_values("overlap_before", kind="stable")
+    now = now.assign(change=np.where(now["overlap_before"] > 0, "reshaped", "new"))
+    return pd.concat([part for part in (now, gone.assign(change="gone")) if len(part)] or [now])
 
 
 def inner_point(result: Reviewed, time: int, label: int) -> list[int]:

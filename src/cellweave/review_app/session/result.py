@@ -20,6 +20,8 @@ from cellweave.io.store.output import own_file
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import read_result, read_run, result_labels, result_tables, stage_folder
 from cellweave.io.tile_cache import TileCache
+from cellweave.measurement.calls import with_calls
+from cellweave.models.builtin.layout import ROLES
 from cellweave.pipeline.channels import recorded_roles
 from cellweave.pipeline.inputs import check_grid
 from cellweave.report.result import write_report
@@ -28,8 +30,11 @@ from cellweave.stack import Region, Stack
 
 _KEPT_BYTES = 2**30
 
+Points = np.ndarray | Sequence[Any]
+"""Places in the volume, each as (z, y, x)."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Start:
     """What a stage of a review starts from: the run's own result, or a learned one."""
 
@@ -53,7 +58,7 @@ class Reviewed:
 
     def __init__(self, folder: Path, image: ImageLike | None = None) -> None:
         self._start = lru_cache(3)(Start.read)
-        self.folder, self.run = folder, read_run(folder)
+        self.folder, self.run, self.moved_image = folder, read_run(folder), image
         self.log, self.tiles = EditLog(folder, self.run), TileCache(_KEPT_BYTES)
         self.kind, self.objects = next(iter(self.start().volumes.items()))
         self.has_nuclei = len(self.start().volumes) == 2
@@ -78,12 +83,13 @@ class Reviewed:
         """Return the cells and their contacts as they are now."""
         stage, (known, tables) = self.stage, self._tables
         if known != stage:
-            self._tables = _, tables = stage, corrected_tables(*self.start(stage).tables, stage.edits)
+            table, contacts = corrected_tables(*self.start(stage).tables, stage.edits)
+            self._tables = _, tables = stage, (with_calls(table, self.run.get("calls")), contacts)
         return tables
 
     def table(self, time: int) -> pd.DataFrame:
         """Return the cells of one time point."""
-        return _at(self.tables()[0], time)
+        return at_time(self.tables()[0], time)
 
     def row(self, time: int, label: int) -> dict[str, Any]:
         table = self.table(time)
@@ -93,19 +99,24 @@ class Reviewed:
 
     def neighbours(self, time: int, label: int) -> list[int]:
         """Return the labels that a cell touches, the broadest contact first."""
-        contacts = _at(self.tables()[1], time)
+        contacts = at_time(self.tables()[1], time)
         own = contacts[(contacts["label_a"] == label) | (contacts["label_b"] == label)]
         return (own["label_a"] + own["label_b"] - label)[own["faces"].sort_values().index[::-1]].tolist()
 
+    def free_label(self) -> int:
+        if (label := self.log.history.free_label(self.start().tables[0]["label"])) >= 2**32:
+            raise InputError("The highest possible label is in use. Renumber the labels from 1 first.")
+        return label
+
     def box(self, rows: Sequence[Mapping[str, Any]], margin: int = 0) -> Region:
         """Return the slices that hold some cells, and a margin where there is room."""
-        return tuple(
-            slice(
-                max(min(row[f"{axis}_start"] for row in rows) - margin, 0),
-                min(max(row[f"{axis}_stop"] for row in rows) + margin, side),
-            )
-            for axis, side in zip("zyx", self.objects.shape, strict=True)
-        )
+        return self.around([corner for row in rows for corner in corners(row)], margin)
+
+    def around(self, points: Points, margin: np.ndarray | Sequence[int] | int = 0) -> Region:
+        """Return the slices that hold some (z, y, x) points, and a margin where there is room."""
+        first, last = np.floor(np.min(points, axis=0) - margin), np.ceil(np.max(points, axis=0) + margin)
+        starts, stops = np.clip([first, last + 1], 0, self.objects.shape).astype(int).tolist()
+        return tuple(map(slice, starts, stops))
 
     def labels(self, time: int, region: Region, stage: Stage | None = None) -> np.ndarray:
         """Return the corrected objects in a region, whose slices have starts and no steps."""
@@ -113,11 +124,11 @@ class Reviewed:
         block = self.tiles.read(self.start(stage).volumes[self.kind].at(time), 0, region)
         return corrected_labels(block, [part.start for part in region], time, stage.edits)
 
-    def in_nucleus(self, time: int, region: Region) -> np.ndarray | None:
+    def in_nucleus(self, time: int, region: Region, stage: Stage | None = None) -> np.ndarray | None:
         """Return where there was a nucleus before any edit; it is one still wherever there is a cell."""
         if not self.has_nuclei:
             return None
-        return self.tiles.read(self.start().volumes["nuclei"].at(time), 0, region) > 0
+        return self.tiles.read(self.start(stage).volumes["nuclei"].at(time), 0, region) > 0
 
     def pixels(self, time: int, channel: int, region: Region) -> np.ndarray:
         assert self.image
@@ -125,7 +136,8 @@ class Reviewed:
 
     def walls(self, time: int, region: Region) -> np.ndarray | None:
         """Return an image that is high between objects: the membrane, or else the dark of a filling stain."""
-        roles = ("membrane", "cytoplasm") if self.kind == "cells" else ("nucleus",)
+        # Other tools' labels are all called cells. With only a nuclear stain, they are nuclei.
+        roles = ("nucleus",) if self.kind == "nuclei" else ROLES[1:] + ROLES[:1] * (not self.has_nuclei)
         for role in filter(self.stains.get, roles):
             parts = [self.pixels(time, number, region).astype(np.float32) for number in self.stains[role]]
             total = np.sum([part / (part.std() or 1) for part in parts], axis=0)
@@ -161,5 +173,10 @@ class Reviewed:
         return recorded_roles(self.run) if self.image else {}
 
 
-def _at(table: pd.DataFrame, time: int) -> pd.DataFrame:
+def corners(row: Mapping[str, Any]) -> list[list[int]]:
+    """Return the first and the last voxel of a cell's box."""
+    return [[row[f"{axis}_start"] for axis in "zyx"], [row[f"{axis}_stop"] - 1 for axis in "zyx"]]
+
+
+def at_time(table: pd.DataFrame, time: int) -> pd.DataFrame:
     return table[table["t"] == time] if "t" in table else table

@@ -15,18 +15,27 @@ const SPARE = [
 const hex = (rgb) => `#${rgb.map((part) => part.toString(16).padStart(2, "0")).join("")}`;
 const rgb = (text) => [1, 3, 5].map((at) => parseInt(text.slice(at, at + 2), 16));
 
+/** The sliders' range follows the levels, and not the brightest voxel, which may be one speck. */
+function levels(low, high) {
+  const span = Math.abs(high - low) || 1;
+  return { low, high, range: [Math.max(low - span, Math.min(low, 0)), high + 1.5 * span] };
+}
+
 export class Channels {
   version = 0;
 
-  constructor({ channels, colours, limits }, onChange) {
+  constructor({ title, channels, colours, limits }, onChange) {
     Object.assign(this, { onChange, most: limits.channels });
     const first = Object.keys(colours).slice(0, this.most).map(Number);
-    this.all = channels.map((name, number) => ({
-      name,
-      number,
-      on: first.includes(number),
-      colour: colours[number] ?? SPARE[number % SPARE.length],
-    }));
+    this.key = `channels ${JSON.stringify([title, channels])}`;
+    this.all =
+      JSON.parse(localStorage.getItem(this.key)) ??
+      channels.map((name, number) => ({
+        name,
+        number,
+        on: first.includes(number),
+        colour: colours[number] ?? SPARE[number % SPARE.length],
+      }));
     $("channel-panel").hidden = !channels.length;
     $("auto").onclick = () => this.auto();
     this.render();
@@ -42,24 +51,31 @@ export class Channels {
     return ready.map((c) => ({ ...c, values: data[c.number], colour: c.colour.map((part) => 0.85 * part) }));
   }
 
-  /** Sets the contrast of channels that have none yet from an XY slice. */
+  /** Sets the contrast of channels that have none yet from a slice. */
   see(data, isMain) {
-    if (!isMain) return;
-    this.main = data;
-    const unset = this.shown.filter((channel) => !channel.range && data[channel.number]);
-    for (const channel of unset) {
-      const [least, low, high, most] = percentiles(data[channel.number], [0, 0.02, 0.997, 1]);
-      if (most === least) continue; // an empty plane says nothing; a later one will
-      Object.assign(channel, { low, high: high > low ? high : most, range: [Math.min(least, 0), 2 * most - least] });
-    }
-    if (!unset.some((channel) => channel.range)) return;
-    this.render();
-    this.changed();
+    if (isMain) this.main = data;
+    if (this.main)
+      this.fit(
+        this.shown.filter((channel) => !channel.range),
+        data,
+      );
   }
 
   auto() {
-    for (const channel of this.shown) channel.range = null;
-    if (this.main) this.see(this.main, true);
+    if (!this.main || this.fit(this.shown, this.main)) return;
+    toast("Nothing is in view to set the contrast by, so it stays as it is.", "warn");
+  }
+
+  /** Sets the contrast of those channels that show anything in a slice, and tells whether any does. */
+  fit(channels, data) {
+    const fitted = channels.filter((channel) => {
+      const [least, low, high, most] = percentiles(data[channel.number] ?? [], [0, 0.02, 0.995, 1]);
+      return most > least && Object.assign(channel, levels(low, high > low ? high : most));
+    });
+    if (!fitted.length) return false;
+    this.render();
+    this.changed();
+    return true;
   }
 
   set(channel, settings) {
@@ -69,7 +85,39 @@ export class Channels {
 
   changed() {
     this.version++;
+    localStorage.setItem(this.key, JSON.stringify(this.all));
     this.onChange();
+  }
+
+  /** Returns the slider and the box for one end of a channel's contrast. */
+  level(channel, end, text) {
+    const written = () => +channel[end].toPrecision(5);
+    const slider = el("input", {
+      type: "range",
+      step: "any",
+      ariaLabel: `${channel.name} ${text}`,
+      oninput: () => {
+        this.set(channel, { [end]: +slider.value });
+        box.value = written();
+      },
+    });
+    const box = el("input", {
+      value: written(),
+      inputMode: "decimal",
+      ariaLabel: `${channel.name} ${text} value`,
+      onchange: () => {
+        const typed = { ...channel, [end]: box.value.trim() ? Number(box.value) : NaN };
+        if (Number.isFinite(typed[end])) this.set(channel, levels(typed.low, typed.high));
+        else toast("Type a number, such as 250 or 0.5.", "bad");
+        box.value = written();
+        box
+          .closest(".levels")
+          .querySelectorAll("[type=range]")
+          .forEach((one) => void one.follow());
+      },
+    });
+    slider.follow = () => Object.assign(slider, { min: channel.range[0], max: channel.range[1], value: channel[end] });
+    return [el("span", {}, text), slider.follow(), box];
   }
 
   render() {
@@ -77,21 +125,6 @@ export class Channels {
       $("channels"),
       this.all.map((channel) => {
         const { name } = channel;
-        const slider = (end, text) =>
-          el(
-            "label",
-            {},
-            text,
-            el("input", {
-              type: "range",
-              min: channel.range[0],
-              max: channel.range[1],
-              step: (channel.range[1] - channel.range[0]) / 200,
-              value: channel[end],
-              ariaLabel: `${name} ${text}`,
-              oninput: ({ target }) => this.set(channel, { [end]: +target.value }),
-            }),
-          );
         const toggle = el("input", {
           type: "checkbox",
           checked: channel.on,
@@ -115,7 +148,12 @@ export class Channels {
           el("div", { className: "row" }, el("label", { title: name }, toggle, el("span", {}, name)), colour),
           channel.on &&
             channel.range &&
-            el("div", { className: "levels" }, slider("low", "black"), slider("high", "white")),
+            el(
+              "div",
+              { className: "levels" },
+              this.level(channel, "low", "black"),
+              this.level(channel, "high", "white"),
+            ),
         );
       }),
     );

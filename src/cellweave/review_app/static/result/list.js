@@ -1,113 +1,159 @@
-// The queue and the table. The server sorts them, and sends a page at a time.
+// The queue, the table and the changes that learning made. The server sorts them, and sends a page at a time.
 
 import { $, chip, el, fill, hint, meter, option } from "../shared/elements.js";
-import { number, words } from "../shared/numbers.js";
+import { clamp, number, short, words } from "../shared/numbers.js";
 import { get } from "../shared/requests.js";
+import { inTurn } from "../shared/turns.js";
 
 const FLAGS = ["no_nucleus", "several_nuclei", "stray_nucleus"];
 export const flagsOf = (row) => FLAGS.filter((flag) => row[flag]).map(words);
 
 export class CellList {
-  queue = true;
+  of = "queue";
   sort = "label";
   descending = false;
   time = 0;
   chosen = null;
-  place = 0; // where the user last was in the list
   page = { start: 0, total: 0, rows: [] };
+  // Where the user is in the list: on the row of the label `anchor` or, if not `isOn`, just before `place`.
+  // Choosing a cell in the picture leaves that as it is in the queue.
+  anchor = null;
+  place = 0;
+  isOn = false;
+  anchors = {}; // of the lists that are not open
+  onClick; // is given a row
 
-  constructor(about, choose) {
-    Object.assign(this, { about, choose });
-    const fixed = ["label", "confidence", about.size];
+  constructor(about) {
+    this.about = about;
+    const others = about.columns.filter((name) => !["label", "confidence", about.size].includes(name));
     fill(
       $("column"),
-      about.columns.filter((name) => !fixed.includes(name)).map((name) => option(name, words(name))),
+      others.map((name) => option(name, this.title(name))),
     );
-    $("column").value = "sphericity";
-    $("column").onchange = () => this.sortBy($("column").value);
-    $("earlier").onclick = () => this.load({ start: this.page.start - about.limits.page });
-    $("later").onclick = () => this.load({ start: this.page.start + about.limits.page });
+    $("column").value = ["sphericity", "elongation", "neighbours"].find((name) => others.includes(name)) ?? "";
+    $("column").onchange = inTurn(() => this.sortBy($("column").value));
+    $("earlier").onclick = inTurn(() => this.turnTo(this.page.start - about.limits.page));
+    $("later").onclick = inTurn(() => this.turnTo(this.page.start + about.limits.page));
   }
 
-  /** The chosen cell's position in the whole list, or -1. */
-  get position() {
-    const index = this.page.rows.findIndex((row) => row.label === this.chosen);
-    return index < 0 ? -1 : this.page.start + index;
-  }
-
-  async load(where = { start: this.page.start, holding: this.queue ? null : this.chosen }) {
-    const order = this.queue ? {} : { sort: this.sort, descending: this.descending };
-    const asked = get("cells", { t: this.time, ...order, ...where });
-    this.asked = asked;
-    const page = await asked;
-    if (asked !== this.asked) return;
-    this.page = page;
+  /** Fetches the page that is shown again, or the one at a `start`, or the one with an `anchor`. */
+  async load(where = { start: this.page.start }) {
+    const { of, sort, descending, time: t } = this;
+    this.anchor = where.anchor ?? this.anchor;
+    this.page = await get("cells", { t, of, sort, descending, anchor: this.anchor, ...where });
+    Object.assign(this, { place: this.page.place ?? this.place, isOn: this.page.listed });
     this.render();
   }
 
-  async labelAt(position) {
-    const wanted = Math.min(position, this.page.total - 1);
-    if (wanted >= 0 && !this.page.rows[wanted - this.page.start]) await this.load({ start: wanted });
-    return this.page.rows[wanted - this.page.start]?.label;
+  async turnTo(start) {
+    this.anchor = null;
+    await this.load({ start: Math.max(start, 0) });
+    this.place = this.page.start;
+    $("list").scrollTop = 0;
   }
 
-  async show(label) {
-    this.chosen = label;
-    // The queue keeps the user's place; the table goes to the cell.
-    if (label && this.position < 0 && !this.queue) await this.load();
-    else this.mark();
+  restart() {
+    this.anchors = {};
+    return this.turnTo(0);
+  }
+
+  open(of) {
+    this.anchors[this.of] = this.anchor;
+    Object.assign(this, { of, anchor: of === "table" ? this.chosen : this.anchors[of], place: 0 });
+    return this.load({});
   }
 
   sortBy(name) {
     this.descending = this.sort === name && !this.descending;
     this.sort = name;
-    return this.load({ start: 0 });
+    return this.turnTo(0);
+  }
+
+  /** Puts the user on a row of the page. */
+  enter({ label }) {
+    const index = this.page.rows.findIndex((row) => row.label === label);
+    if (index >= 0) Object.assign(this, { anchor: label, place: this.page.start + index, isOn: true });
+  }
+
+  /** Returns the row after (1) or before (-1) the user's place, turning the page if need be. */
+  async neighbour(by) {
+    const isBefore = !this.isOn && (by > 0 || !this.anchor);
+    const wanted = clamp(this.place + (isBefore ? 0 : by), 0, this.page.total - 1);
+    if (wanted >= 0 && !this.page.rows[wanted - this.page.start]) await this.load({ start: wanted });
+    return this.page.rows[wanted - this.page.start];
+  }
+
+  async show(label) {
+    const isNew = label !== this.chosen;
+    this.chosen = label;
+    if (label && isNew && this.of === "table" && label !== this.anchor) await this.load({ anchor: label });
+    this.mark();
+    if (label === this.anchor) $("list").querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
   }
 
   mark() {
-    if (this.position >= 0) this.place = this.position;
     for (const row of $("list").querySelectorAll("tbody tr"))
       row.classList.toggle("chosen", +row.dataset.label === this.chosen);
-    $("list").querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
+  }
+
+  get columns() {
+    const last = { queue: "flags", table: $("column").value, changes: "change" }[this.of];
+    return ["label", "confidence", this.about.size, last];
+  }
+
+  /** Returns a column's name in words. */
+  title(name) {
+    return this.about.shape[0] > 1 ? words(name) : words(name).replace("voxels", "pixels");
+  }
+
+  heading(name) {
+    const isQueue = this.of === "queue";
+    if (name === "flags") return el("th", { className: "narrow" });
+    const text = { volume_um3: "µm³", area_um2: "µm²", confidence: isQueue ? name : "conf." }[name] ?? this.title(name);
+    if (this.of !== "table") return el("th", {}, text);
+    const ariaSort = name === this.sort ? (this.descending ? "descending" : "ascending") : null;
+    const sorter = el("button", { className: "repeats", onclick: inTurn(() => this.sortBy(name)) }, text);
+    return el("th", { ariaSort, title: this.title(name) }, sorter);
+  }
+
+  field(row, name) {
+    const value = row[name],
+      td = (title, ...content) => el("td", { title }, content);
+    if (name === "label") return td(row.review ?? "", String(value), row.review && el("i", { className: "tick" }, "✓"));
+    if (name === "flags") return td(flagsOf(row).join(", "), flagsOf(row)[0] && chip("!", "warn"));
+    if (name === "change") return td("", value);
+    if (name === "confidence" && value != null) return td("", this.of === "queue" && meter(value), value.toFixed(2));
+    return td(number(value), short(value));
   }
 
   render() {
     const { start, total, rows } = this.page,
-      { size } = this.about;
-    const columns = this.queue ? ["label", "confidence", size] : ["label", "confidence", size, $("column").value];
-    const title = (name) => ({ volume_um3: "µm³", confidence: this.queue ? name : "conf." })[name] ?? words(name);
-    const heading = (name) => {
-      const ariaSort = !this.queue && name === this.sort ? (this.descending ? "descending" : "ascending") : null;
-      const text = this.queue ? title(name) : el("button", { onclick: () => this.sortBy(name) }, title(name));
-      return el("th", { ariaSort, title: words(name) }, text);
-    };
-    const cell = (row, name) => {
-      if (name === "label")
-        return [String(row.label), row.review && el("i", { className: "tick", title: row.review }, "✓")];
-      if (name !== "confidence" || row[name] == null) return number(row[name]);
-      return [this.queue && meter(row[name]), row[name].toFixed(2)];
-    };
+      { columns } = this;
     const line = (row) => {
-      const flags = flagsOf(row),
-        flag = this.queue && el("td", { title: flags.join(", ") }, flags[0] && chip("!", "warn"));
       const element = el(
         "tr",
-        { onclick: () => this.choose(row.label) },
-        columns.map((name) => el("td", {}, cell(row, name))),
-        flag,
+        { onclick: () => this.onClick(row) },
+        columns.map((name) => this.field(row, name)),
       );
       element.dataset.label = row.label;
       return element;
     };
-    const head = el("thead", {}, el("tr", {}, columns.map(heading), this.queue && el("th", { className: "narrow" })));
-    const none = hint(this.queue ? "Nothing is left to review here." : `There are no ${this.about.kind}.`);
-    fill($("list"), total ? el("table", {}, head, el("tbody", {}, rows.map(line))) : none);
+    const head = el(
+      "thead",
+      {},
+      el(
+        "tr",
+        {},
+        columns.map((name) => this.heading(name)),
+      ),
+    );
+    const none = { queue: "Nothing is left to review here.", table: `There are no ${this.about.kind}.` }[this.of];
+    fill($("list"), total ? el("table", {}, head, el("tbody", {}, rows.map(line))) : none && hint(none));
     $("range").textContent = total ? `${number(start + 1)}–${number(start + rows.length)} of ${number(total)}` : "";
     $("order").textContent =
-      rows.length && rows[0].confidence == null ? "The oddest sizes first." : "The most doubtful first.";
+      rows.length && rows[0].confidence == null ? "The oddest sizes first." : "Those that would teach the most first.";
     $("earlier").disabled = !start;
     $("later").disabled = start + rows.length >= total;
-    $("list").scrollTop = 0;
     this.mark();
   }
 }

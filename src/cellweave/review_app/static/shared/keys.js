@@ -26,16 +26,16 @@ export function setKeys(list) {
 addEventListener("keydown", (event) => {
   const { target, key } = event;
   if ($("keys").open || event.altKey) return;
-  if (target.matches("input:not([type=range], [type=checkbox], [type=color]), textarea, select")) {
+  if (target === usedByMouse && key !== "Tab") target.blur();
+  else if (target.matches("input:not([type=range], [type=checkbox], [type=color]), textarea, select")) {
     // While text is composed, as Japanese is, Enter and Esc belong to the input method.
     if (!event.isComposing && (key === "Escape" || (key === "Enter" && target.matches("input")))) {
       event.preventDefault();
       target.blur();
     }
     return;
-  }
-  if (target.matches("button, a, input") && (key === "Enter" || key === " ")) return;
-  if (target.matches("input") && key.startsWith("Arrow")) return;
+  } else if (target.matches("button, a, input") && (key === "Enter" || key === " ")) return;
+  else if (target.matches("input") && key.startsWith("Arrow")) return;
   const shift = event.shiftKey && /^([a-z]|Arrow.*)$/i.test(key) ? "Shift+" : "";
   const name = shift + (NAMES[key] ?? (key.length === 1 ? key.toUpperCase() : key));
   if ((event.ctrlKey || event.metaKey) && !/^(Shift\+)?[ZY]$/.test(name)) return;
@@ -46,9 +46,12 @@ addEventListener("keydown", (event) => {
   if (!event.repeat || /[↑↓←→+-]$/.test(name)) action();
 });
 
-// After the mouse has used a control, the keys belong to the page again.
-let byMouse = false;
-addEventListener("pointerdown", () => (byMouse = true));
-addEventListener("keydown", () => (byMouse = false));
-addEventListener("click", ({ target }) => byMouse && target.closest("button, a, [type=checkbox]")?.blur());
-addEventListener("change", ({ target }) => byMouse && target.matches("select, [type=range]") && target.blur());
+// After the mouse has used a control that takes no text, the keys still belong to the page.
+let usedByMouse = null;
+addEventListener("pointerdown", ({ target }) => {
+  const control = target.matches("input, select") ? target : (target.closest("label")?.control ?? target);
+  usedByMouse = control.closest("button, a, select, [type=range], [type=checkbox], [type=color]");
+});
+addEventListener("keydown", ({ key }) => {
+  if (key === "Tab") usedByMouse = null;
+});

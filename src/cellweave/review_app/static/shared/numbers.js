@@ -10,11 +10,21 @@ export function number(value) {
   return whole ? Math.round(value).toLocaleString("en") : value.toPrecision(Math.abs(value) < 1 ? 2 : 3);
 }
 
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** As `number`, in at most seven characters, for a narrow column. */
+export function short(value) {
+  const text = number(value);
+  return text.length <= 7 ? text : Math.abs(value) > 1 ? compact.format(value) : value.toExponential(1);
+}
+
 export const words = (column) =>
   column.replace(/_um([23]?)$/, (_, power) => `, µm${{ 2: "²", 3: "³" }[power] ?? ""}`).replaceAll("_", " ");
 
 export function percentiles(values, shares) {
   const step = Math.floor(values.length / 20000) | 1;
-  const sample = Float32Array.from({ length: Math.ceil(values.length / step) }, (_, i) => values[i * step]).sort();
+  const sample = Float32Array.from({ length: Math.ceil(values.length / step) }, (_, i) => values[i * step])
+    .filter(Number.isFinite)
+    .sort();
   return shares.map((share) => sample[Math.round(share * (sample.length - 1))]);
 }

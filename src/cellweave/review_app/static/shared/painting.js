@@ -5,7 +5,7 @@ import { el } from "./elements.js";
 export const AMBER = [255, 190, 60];
 
 /** Label colours. None is near amber, which marks the chosen cell. */
-export const PALETTE = [
+const PALETTE = [
   [86, 180, 233],
   [120, 220, 140],
   [240, 130, 200],
@@ -20,7 +20,7 @@ export const PALETTE = [
   [255, 160, 190],
   [190, 190, 255],
 ];
-export const colourOf = (label) => (label * 5) % PALETTE.length;
+export const BY_LABEL = { name: "label", palette: PALETTE, colourOf: (label) => (label * 5) % PALETTE.length };
 const PARTNER = [80, 240, 255],
   WHITE = [255, 255, 255];
 // These canvases get new pixels for every picture, so keeping them on a graphics card only adds copies.
@@ -58,57 +58,65 @@ function toCanvas(image) {
   return canvas;
 }
 
-const differs = (values, own, a, b, c, d) =>
-  values[a] !== own || values[b] !== own || values[c] !== own || values[d] !== own;
-
 /**
- * Returns a canvas with outlines that are a screen pixel thin at any zoom.
+ * Returns a canvas with outlines that keep their width on the screen at any zoom. Bold ones are twice as wide,
+ * with a dark line inside, so that they show on bright tissue too.
  * `columns` and `rows` give each screen pixel's place in `labels`, or -1.
  */
-export function outline({ labels, nuclei, width }, columns, rows, { chosen, partner, hovered, fill, opacity, thin }) {
+export function outline({ labels, nuclei, width }, columns, rows, look) {
+  const { chosen, partner, hovered, fill, opacity, thin, isBold, colouring = BY_LABEL } = look;
   const image = new ImageData(columns.length, rows.length),
     out = new Uint32Array(image.data.buffer);
   const style = (label) => {
-    if (label === chosen) return [pixel(AMBER, 1), pixel(AMBER, fill + 0.08), 2 * thin];
-    if (label === partner) return [pixel(PARTNER, 1), pixel(PARTNER, fill + 0.1), 2 * thin];
-    const colour = PALETTE[colourOf(label)],
+    const wide = (isBold ? 3 : 2) * thin;
+    if (label === chosen) return [pixel(AMBER, 1), pixel(AMBER, fill + 0.08), wide, true];
+    if (label === partner) return [pixel(PARTNER, 1), pixel(PARTNER, fill + 0.1), wide, true];
+    const colour = colouring.palette[colouring.colourOf(label)],
       lit = label === hovered;
-    return [pixel(colour, lit ? 1 : opacity), pixel(colour, fill + (lit ? 0.2 : 0)), thin];
+    return [pixel(colour, lit ? 1 : opacity), pixel(colour, fill + (lit ? 0.2 : 0)), wide - thin, false];
   };
   const styles = new Map(),
-    nuclear = pixel(WHITE, 0.55);
+    nuclear = pixel(WHITE, 0.55),
+    dark = pixel([0, 0, 0], 0.7);
   const lastX = columns.length - 1,
     lastY = rows.length - 1;
+  /** Tells whether `values` differ from `own` at this distance from a screen pixel. */
+  const isEdge = (values, own, x, y, reach) => {
+    const left = columns[Math.max(x - reach, 0)],
+      right = columns[Math.min(x + reach, lastX)],
+      up = rows[Math.max(y - reach, 0)],
+      down = rows[Math.min(y + reach, lastY)];
+    const row = rows[y] * width,
+      column = columns[x];
+    return (
+      (left | right | up | down) < 0 ||
+      values[row + left] !== own ||
+      values[row + right] !== own ||
+      values[up * width + column] !== own ||
+      values[down * width + column] !== own
+    );
+  };
   let known = 0,
     edge,
     inside,
     reach,
-    up,
-    down;
+    showsNucleus;
   for (let y = 0; y <= lastY; y++) {
     if (rows[y] < 0) continue;
-    const row = rows[y] * width;
-    known = 0;
     for (let x = 0; x <= lastX; x++) {
-      const column = columns[x],
-        label = column < 0 ? 0 : labels[row + column];
+      const at = rows[y] * width + columns[x],
+        label = columns[x] < 0 ? 0 : labels[at];
       if (!label) continue;
       if (label !== known) {
         if (!styles.has(label)) styles.set(label, style(label));
         known = label;
-        [edge, inside, reach] = styles.get(label);
-        up = rows[Math.max(y - reach, 0)];
-        down = rows[Math.min(y + reach, lastY)];
+        [edge, inside, reach, showsNucleus] = styles.get(label);
       }
-      const left = columns[Math.max(x - reach, 0)],
-        right = columns[Math.min(x + reach, lastX)];
-      const a = row + left,
-        b = row + right,
-        c = up * width + column,
-        d = down * width + column;
-      const onEdge = (left | right | up | down) < 0 || differs(labels, label, a, b, c, d);
-      const onNucleus = !onEdge && reach > thin && nuclei?.[row + column] && differs(nuclei, 1, a, b, c, d);
-      out[y * columns.length + x] = onEdge ? edge : onNucleus ? nuclear : inside;
+      let colour = inside;
+      if (isEdge(labels, label, x, y, reach)) colour = edge;
+      else if (isBold && isEdge(labels, label, x, y, reach + thin)) colour = dark;
+      else if (showsNucleus && nuclei?.[at] && isEdge(nuclei, 1, x, y, 2 * thin)) colour = nuclear;
+      out[y * columns.length + x] = colour;
     }
   }
   return toCanvas(image);

@@ -1,12 +1,17 @@
 // Requests to the server.
 
-import { Refusal } from "./messages.js";
-import { tracked } from "./status.js";
+import { Refusal, toast } from "./messages.js";
+import { setOutcome, tracked } from "./status.js";
+
+const NO_ANSWER = "cellweave review does not answer. If it was stopped, start it again and open its new address.";
+const wait = (ms) => new Promise((resume) => setTimeout(resume, ms));
+
+function unanswered() {
+  throw new Refusal(NO_ANSWER, 0);
+}
 
 async function request(path, options) {
-  const response = await fetch(`api/${path}`, options).catch(() => {
-    throw new Refusal("cellweave review is not running. Start it again, and open its new address.");
-  });
+  const response = await fetch(`api/${path}`, options).catch(unanswered);
   if (response.ok) return response;
   const failed = { error: "cellweave review failed. Its terminal says why." };
   throw new Refusal((response.status < 500 ? await response.json() : failed).error, response.status);
@@ -17,7 +22,9 @@ function address(path, query) {
   return `${path}?${new URLSearchParams(pairs.filter(([, value]) => value != null))}`;
 }
 
-export const get = async (path, query = {}) => (await request(address(path, query))).json();
+const requestJson = async (path, options) => (await request(path, options)).json().catch(unanswered);
+export const get = (path, query = {}) => requestJson(address(path, query));
+export const post = (path) => requestJson(path, { method: "POST" });
 
 export async function getArrays(path, query) {
   const buffer = await (await request(address(path, query))).arrayBuffer();
@@ -37,7 +44,34 @@ export async function getArrays(path, query) {
   return found;
 }
 
-export function save(path, body) {
-  const headers = { "Content-Type": "application/json" };
-  return tracked(request(path, { method: "POST", headers, body: JSON.stringify(body) }).then((reply) => reply.json()));
+/** Saves a change. The server acts on each key once, so one whose reply is lost can safely be sent again. */
+export const save = (path, body) => tracked(send(path, JSON.stringify(body), crypto.randomUUID()));
+
+async function send(path, body, key) {
+  const headers = { "Content-Type": "application/json", "Idempotency-Key": key };
+  for (const pause of [0, 200, 800]) {
+    if (pause) await wait(pause);
+    try {
+      return await requestJson(path, { method: "POST", headers, body });
+    } catch (error) {
+      if (error.status !== 0) throw error;
+    }
+  }
+  findOut(key);
+  throw new Refusal(`It is not known whether that was saved. ${NO_ANSWER}`, 0);
+}
+
+/** Asks what became of a change until the server answers, and tells the user. */
+async function findOut(key) {
+  let status = 0;
+  while (!status) {
+    await wait(1000);
+    const reply = await fetch("api/outcome", { headers: { "Idempotency-Key": key } }).catch(() => null);
+    status = reply?.status;
+  }
+  if (status === 403) return toast("cellweave review was started again. Its new address shows what was saved.", "bad");
+  const isSaved = status === 200;
+  setOutcome(isSaved ? "good" : "bad");
+  toast(`The connection is back. Your last change ${isSaved ? "was" : "was not"} saved.`, isSaved ? "good" : "bad");
+  dispatchEvent(new CustomEvent("answered", { detail: isSaved }));
 }

@@ -84,6 +84,7 @@ export class Scene {
   constructor(element, { hover, pick, tilt = [0, 0] }) {
     Object.assign(this, { element, hover, tilt, hovered: null, revision: 0 });
     let pressed;
+    new ResizeObserver(() => element.on && element.clientWidth && Plotly.Plots.resize(element)).observe(element);
     element.addEventListener("pointerdown", (event) => (pressed = event), true);
     element.addEventListener(
       "click",

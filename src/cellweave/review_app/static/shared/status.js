@@ -8,7 +8,8 @@ let underWay = 0,
 
 function show() {
   const waiting = underWay ? "Saving…" : [...unsaved.values()][0];
-  const [textContent, className] = waiting && (underWay || outcome[1] !== "bad") ? [waiting, "busy"] : outcome;
+  const [textContent, className] =
+    waiting && (underWay || !["bad", "warn"].includes(outcome[1])) ? [waiting, "busy"] : outcome;
   Object.assign($("saved"), { textContent, className });
 }
 
@@ -19,16 +20,21 @@ export function setUnsaved(owner, text) {
   show();
 }
 
+export function setOutcome(kind) {
+  outcome = [{ good: "Saved", warn: "No answer", bad: "Not saved" }[kind], kind];
+  show();
+}
+
 /** Shows how a save goes, and returns its outcome. */
 export async function tracked(saving) {
   underWay++;
   show();
   try {
     const answer = await saving;
-    outcome = ["Saved", "good"];
+    setOutcome("good");
     return answer;
   } catch (error) {
-    outcome = ["Not saved", "bad"];
+    setOutcome(error.status === 0 ? "warn" : "bad");
     throw error;
   } finally {
     underWay--;

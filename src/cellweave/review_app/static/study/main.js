@@ -1,7 +1,7 @@
 // The page for a study.
 
 import { $ } from "../shared/elements.js";
-import { setUp, showTab } from "../shared/frame.js";
+import { onReturn, setUp, showTab } from "../shared/frame.js";
 import { setKeys } from "../shared/keys.js";
 import { number } from "../shared/numbers.js";
 import { inTurn } from "../shared/turns.js";
@@ -48,8 +48,5 @@ setUp(study.about.title, open);
 $("undo").onclick = undo;
 $("redo").onclick = redo;
 $("search").oninput = inTurn(() => current.render());
-addEventListener(
-  "focus",
-  inTurn(() => study.follow()),
-);
+onReturn(() => study.follow());
 open(Object.keys(tabs).find((name) => location.hash === `#${name}`) ?? "outlines");
