@@ -10,7 +10,7 @@ from cellweave.composition.faces import link_voxels
 from cellweave.composition.merging import disputed_basins, merge_basins
 from cellweave.composition.regions import View, read_view
 from cellweave.composition.stacking import stack_regions
-from cellweave.composition.support import cross_all, support, support_from
+from cellweave.composition.support import cross_all, support_from
 from cellweave.composition.voting import holders, smooth, vote
 from cellweave.labels.basins import find_basins
 from cellweave.labels.counts import boxes, sizes
@@ -36,7 +36,8 @@ def consensus(masks: Sequence[np.ndarray | None], advance: Advance = lambda done
         return _from_one_view(views[0])
     labels, candidates = _settle(views, advance)
     outvoted = candidates - np.count_nonzero(np.unique(split_pieces(labels)))
-    size, confidence = sizes(labels), support(labels, views)
+    size = sizes(labels)
+    confidence = support_from(cross_all(labels, views, len(size) - 1), views, size)
     # The threshold falls with the typical support, so that poor masks still give their best cells.
     doubtful = confidence < min(_LEAST_SUPPORT, 0.65 * _typical(confidence, size))
     cells = _tidy(labels, size, confidence, doubtful, "too little support from the views")

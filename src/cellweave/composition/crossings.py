@@ -3,59 +3,80 @@
 import numba
 import numpy as np
 
+_LABEL_ENDS, _RUN_ENDS = 1, 2
+
+
+class Crossings:
+    """Adds up slices. Each region has a linked list of (label, voxels, next entry)."""
+
+    def __init__(self, regions: int) -> None:
+        self.head, self.used = np.zeros(regions, np.uint32), 1
+        self.entries = np.zeros((2 * regions + 1, 3), np.uint32)
+
+    def add(self, lengths: np.ndarray, regions: np.ndarray, labels: np.ndarray) -> None:
+        """Add a slice of labels, which lie in the order of the runs."""
+        shared = _shared_runs(lengths, regions, labels.ravel())
+        if self.used + len(shared) > len(self.entries):
+            self.entries = np.pad(self.entries, [(0, self.used // 3 + len(shared)), (0, 0)])
+        self.used = _enter(shared, self.head, self.entries, self.used)
+
+    def columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the voxels shared by each label (row) and region (column), as the arrays of a CSC matrix."""
+        voxels, labels = np.empty(self.used - 1, np.int32), np.empty(self.used - 1, np.int32)
+        starts = np.zeros(len(self.head) + 1, np.int32)
+        _list_entries(self.head, self.entries, voxels, labels, starts)
+        return voxels, labels, starts
+
 
 @numba.njit(cache=True, nogil=True)
-def count_crossings(
-    lengths: np.ndarray, regions: np.ndarray, labels: np.ndarray, along_y: bool, count: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the voxels shared by each label (row) and region (column), as the three arrays of a CSC matrix.
+def _shared_runs(lengths: np.ndarray, regions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return (region, label, voxels) for each stretch in which neither changes, and neither is 0.
 
-    While counting, each region has a linked list of (label, voxels, next entry).
+    The loops avoid branches, which the processor would mispredict at the end of each short stretch.
     """
-    head, entries, used = np.zeros(count, np.int32), np.zeros((2 * count + 1, 3), np.int32), 1
-    step, run = np.uint64(labels.shape[2] if along_y else 1), 0
-    for z in range(len(labels)):
-        flat, at, left = labels[z].reshape(-1), np.uint64(0), labels[z].size
-        while left:
-            if used + lengths[run] > len(entries):
-                entries = np.concatenate((entries, np.zeros((len(entries) // 3 + lengths[run], 3), np.int32)))
-            run, at, left, used = _count_runs(
-                lengths, regions, flat, step, head, entries, run, at, left, used
-            )
-    starts, found, voxels = (
-        np.zeros(count + 1, np.int32),
-        np.empty(used - 1, np.int32),
-        np.empty(used - 1, np.int32),
-    )
-    for region in range(count):
+    marks, stops, one = np.zeros(len(labels), np.uint8), np.empty(len(labels), np.uint32), np.uint64(1)
+    after = labels[1:]
+    for i in range(len(after)):
+        marks[i] = _LABEL_ENDS * (labels[i] != after[i])
+    at = count = np.uint64(0)
+    for length in lengths:
+        at += length
+        marks[at - one] = _RUN_ENDS
+    for i in range(len(marks)):
+        stops[count] = i + 1
+        count += np.uint64(marks[i] > 0)
+    shared = np.empty((np.int64(count), 3), np.uint32)
+    start = run = kept = np.uint64(0)
+    for stop in stops[:count]:
+        region, label = regions[run], labels[start]
+        shared[kept, 0], shared[kept, 1], shared[kept, 2] = region, label, stop - start
+        kept += np.uint64((region > 0) & (label > 0))
+        run += np.uint64(marks[stop - one] == _RUN_ENDS)
+        start = np.uint64(stop)
+    return shared[:kept]
+
+
+@numba.njit(cache=True, nogil=True)
+def _enter(shared: np.ndarray, head: np.ndarray, entries: np.ndarray, used: int) -> int:
+    for i in range(len(shared)):
+        region, label = shared[i, 0], shared[i, 1]
+        entry = head[region]
+        while (entries[entry, 0] != label) & (entry > 0):
+            entry = entries[entry, 2]
+        if not entry:
+            entry, used = np.uint32(used), used + 1
+            entries[entry, 0], entries[entry, 2], head[region] = label, head[region], entry
+        entries[entry, 1] += shared[i, 2]
+    return used
+
+
+@numba.njit(cache=True, nogil=True)
+def _list_entries(
+    head: np.ndarray, entries: np.ndarray, voxels: np.ndarray, labels: np.ndarray, starts: np.ndarray
+) -> None:
+    for region in range(len(head)):
         entry, i = head[region], starts[region]
         while entry:
-            found[i], voxels[i] = entries[entry, 0], entries[entry, 1]
+            labels[i], voxels[i] = entries[entry, 0], entries[entry, 1]
             entry, i = entries[entry, 2], i + 1
         starts[region + 1] = i
-    return starts, found, voxels
-
-
-@numba.njit(cache=True, nogil=True)
-def _count_runs(
-    lengths: np.ndarray, regions: np.ndarray, flat: np.ndarray, step: np.uint64, head: np.ndarray,
-    entries: np.ndarray, run: int, at: np.uint64, left: int, used: int,
-) -> tuple[int, np.uint64, int, int]:  # fmt: skip
-    """Count runs until the slice ends or `entries` is full. Growing it in this loop would be slow."""
-    while left and used + lengths[run] <= len(entries):
-        region, stop = regions[run], at + step * np.uint64(lengths[run])
-        while region and at < stop:
-            label, voxels = flat[at], 0
-            while at < stop and flat[at] == label:
-                at, voxels = at + step, voxels + 1
-            if label:
-                entry = head[region]
-                while entry and entries[entry, 0] != label:
-                    entry = entries[entry, 2]
-                if not entry:
-                    entry, used = used, used + 1
-                    entries[entry, 0], entries[entry, 2], head[region] = label, head[region], entry
-                entries[entry, 1] += voxels
-        at = stop - np.uint64(flat.size - 1) if stop >= flat.size else stop
-        left, run = left - lengths[run], run + 1
-    return run, at, left, used

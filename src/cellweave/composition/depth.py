@@ -3,11 +3,12 @@
 import numba
 import numpy as np
 
-from cellweave.composition.regions import View
+from cellweave.composition.regions import View, paint_runs
 from cellweave.labels.basins import blur
 from cellweave.threads import in_threads
 
 _STEP = 4  # distances are bytes, in quarters of the shortest step
+_ROWS_AT_ONCE, _ONE = 8, np.uint64(1)
 
 
 def voxel_proportions(views: list[View]) -> np.ndarray:
@@ -80,29 +81,40 @@ def _distance_in_plane(
     for sweep in range(1 if flat else 2):
         for k in range(depth):
             z = depth - 1 - k if sweep else k
-            y = x = 0
-            for run in range(first_run[z], first_run[z + 1]):
-                length, region = int(lengths[run]), regions[run]
-                line, distance = now[y, x : x + length], out[z, y, x : x + length]
-                for i in range(length):
-                    line[i] = region
-                if not sweep:
-                    left = along // 2 if x else 255
-                    right = along // 2 + (length - 1) * along + (255 if x + length == width else 0)
-                    for i in range(length):
-                        distance[i] = min(left + i * along, right - i * along, 255 if region else 0)
-                x += length
-                if x == width:
-                    y, x = y + 1, 0
+            span = slice(first_run[z], first_run[z + 1])
+            paint_runs(lengths[span], regions[span], now, False)
+            if not sweep:
+                _along_rows(now, out[z], along)
             if flat:
                 for y in range(1, height):
                     _carry(now[y - 1], now[y], out[z, y - 1], out[z, y], across)
                 for y in range(height - 2, -1, -1):
                     _carry(now[y + 1], now[y], out[z, y + 1], out[z, y], across)
             elif k:
-                for y in range(height):
-                    _carry(before[y], now[y], out[z + 1 if sweep else z - 1, y], out[z, y], across)
+                last = out[z + 1 if sweep else z - 1]
+                _carry(before.reshape(-1), now.reshape(-1), last.reshape(-1), out[z].reshape(-1), across)
             now, before = before, now
+
+
+@numba.njit(cache=True, nogil=True)
+def _along_rows(regions: np.ndarray, distances: np.ndarray, step: int) -> None:
+    """Mark the ends of the runs, and spread their distance both ways. The image's border is no outline."""
+    rows, columns = regions.shape
+    flat, ends = regions.reshape(-1), np.empty(regions.size + 1, np.uint8)
+    after, later, distance, half = flat[1:], ends[1:], distances.reshape(-1), np.uint8(step // 2)
+    for i in range(len(after)):
+        later[i] = half if flat[i] != after[i] else np.uint8(255)
+    ends[::columns] = 255
+    for i in range(len(flat)):
+        distance[i] = min(ends[i], later[i]) * (flat[i] > 0)
+    # Some rows go side by side, since each step along one must wait for the step before.
+    for top in range(0, rows, _ROWS_AT_ONCE):
+        band = distances[top : top + _ROWS_AT_ONCE]
+        for x in range(1, columns):
+            left, right = np.uint64(x), np.uint64(columns - 1 - x)
+            for y in range(len(band)):
+                band[y, left] = min(band[y, left], band[y, left - _ONE] + step)
+                band[y, right] = min(band[y, right], band[y, right + _ONE] + step)
 
 
 @numba.njit(cache=True, nogil=True)

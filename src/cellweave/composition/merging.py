@@ -17,9 +17,14 @@ _CONTACT_WEIGHT = 0.08
 def disputed_basins(basins: np.ndarray, links: np.ndarray, count: int) -> np.ndarray:
     """Return, by label, whether the views disagree anywhere in a basin."""
     disputed = np.zeros(count + 1, bool)
-    for labels, link in zip(basins, links, strict=True):
-        disputed[labels[link >= DISPUTED]] = True
+    _mark(basins.ravel(), links.ravel(), disputed)
     return disputed
+
+
+@numba.njit(cache=True, nogil=True)
+def _mark(basins: np.ndarray, links: np.ndarray, disputed: np.ndarray) -> None:
+    for i in range(len(basins)):
+        disputed[basins[i] * np.uint32(links[i] >= DISPUTED)] = True
 
 
 def merge_basins(
@@ -35,7 +40,7 @@ def merge_basins(
 
     together, possible = np.sum(in_threads(count_pairs, views), axis=0).T
     # If the views never disagree, one shared region is enough to merge, even across a thin neck.
-    proven = (together > 0) & ~disputed[pairs].any(axis=1)
+    proven = (together > 0) & ~disputed[pairs[:, 0]] & ~disputed[pairs[:, 1]]
     evidence = np.column_stack([together, possible, faces @ (proportions.prod() / proportions), proven])
 
     # The threshold is relative to the usual agreement within a cell, so noisy masks do not split cells.
@@ -44,9 +49,9 @@ def merge_basins(
 
     def score(pairs: np.ndarray, evidence: np.ndarray, group: np.ndarray) -> np.ndarray:
         together, possible, area, proven = evidence.T
-        volume = np.bincount(group, size) * proportions.prod()
+        section = (np.bincount(group, size) * proportions.prod()) ** (2 / 3)
         # Parts of one cell meet over a wide face, and two cells over a narrow one.
-        breadth = np.log(area / np.minimum(volume[pairs[:, 0]], volume[pairs[:, 1]]) ** (2 / 3)).clip(-2, 1)
+        breadth = np.log(area / np.minimum(section[pairs[:, 0]], section[pairs[:, 1]])).clip(-2, 1)
         return together / np.maximum(possible, 1) / usual + _CONTACT_WEIGHT * breadth + 2 * (proven > 0)
 
     return group_labels(size, pairs, evidence, score, _LEVELS)[0]
@@ -57,17 +62,22 @@ def _pair_counts(
     starts: np.ndarray, regions: np.ndarray, voxels: np.ndarray, plane: np.ndarray, pairs: np.ndarray
 ) -> np.ndarray:
     """For each pair of labels, count the pairs of their voxels that lie in one region, and in one plane."""
-    counts = np.zeros((len(pairs), 2))
+    counts, held = np.zeros((len(pairs), 2)), 0
+    # The voxels of the pair's first label, which the sorted pairs seldom change.
+    in_region, in_plane = np.zeros(len(plane), np.int64), np.zeros(plane[-1] + 1, np.int64)
     for pair in range(len(pairs)):
         a, b = pairs[pair, 0], pairs[pair, 1]
-        first, stop = starts[b], starts[b + 1]
-        for i in range(starts[a], starts[a + 1]):
-            while first < stop and plane[regions[first]] < plane[regions[i]]:
-                first += 1
-            j = first
-            while j < stop and plane[regions[j]] == plane[regions[i]]:
-                product = float(voxels[i]) * voxels[j]
-                counts[pair, 0] += product * (regions[i] == regions[j])
-                counts[pair, 1] += product
-                j += 1
+        if a != held:
+            for i in range(starts[held], starts[held + 1]):
+                in_region[regions[i]] = in_plane[plane[regions[i]]] = 0
+            for i in range(starts[a], starts[a + 1]):
+                in_region[regions[i]] = voxels[i]
+                in_plane[plane[regions[i]]] += voxels[i]
+            held = a
+        together = possible = 0
+        for i in range(np.uint64(starts[b]), np.uint64(starts[b + 1])):
+            region = np.uint32(regions[i])
+            together += voxels[i] * in_region[region]
+            possible += voxels[i] * in_plane[np.uint32(plane[region])]
+        counts[pair, 0], counts[pair, 1] = together, possible
     return counts

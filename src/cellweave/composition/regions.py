@@ -6,9 +6,9 @@ import numba
 import numpy as np
 from scipy import sparse
 
-from cellweave.composition.crossings import count_crossings
+from cellweave.composition.crossings import Crossings
 
-_LONGEST_RUN = 2**16 - 1
+_CUT_EVERY = 2**15  # pixels, so that a run's length fits 16 bits
 
 
 @dataclass(frozen=True)
@@ -38,30 +38,30 @@ class View:
 
     def paint(self, z: int, out: np.ndarray) -> np.ndarray:
         """Write the region of each voxel of a z slice into a YX array."""
-        _paint(*self.runs(z), out, self.axis == 2)
+        paint_runs(*self.runs(z), out, self.axis == 2)
         return out
 
     def crossings(self, labels: np.ndarray, count: int) -> sparse.csr_array:
         """Return how many voxels of each label (row) lie in each region (column)."""
-        starts, found, voxels = count_crossings(
-            self.lengths, self.regions, labels, self.axis == 2, len(self.area)
-        )
-        return sparse.csc_array((voxels, found, starts), (count + 1, len(self.area))).tocsr()
+        counts = Crossings(len(self.area))
+        for z, plane in enumerate(labels):
+            counts.add(*self.runs(z), self.facing(plane))
+        return sparse.csc_array(counts.columns(), (count + 1, len(self.area))).tocsr()
 
 
 def read_view(masks: np.ndarray, axis: int) -> View:
     """Find the regions of a ZYX stack of 2D masks, in which each plane across `axis` has its own labels."""
-    lengths, values = [], []
+    lengths, values, runs_in_line = [], [], []
     for z in range(len(masks)):
         lines = np.asarray(masks[z]).T if axis == 2 else np.asarray(masks[z])
-        run_lengths, run_values = _runs(lines.astype(np.int64, order="C"))
+        run_lengths, run_values, counts = _runs(lines.astype(np.int64, order="C"))
         lengths.append(run_lengths)
         values.append(run_values.astype(np.dtype(f"u{masks.dtype.itemsize}")))
-    first_run = np.cumsum([0, *map(len, lengths)])
+        runs_in_line.append(counts)
+    first_of_line = np.cumulative_sum(np.concatenate(runs_in_line), include_initial=True)
+    first_run = first_of_line[:: len(lines)].copy()
     all_lengths, all_values = np.concatenate(lengths), np.concatenate(values, dtype=np.uint64)
     del lengths, values
-    line_ends = np.cumsum(all_lengths, dtype=np.int64) % lines.shape[1] == 0
-    first_of_line = np.append(0, np.flatnonzero(line_ends) + 1)
     lines_by_plane = np.arange(len(masks) * len(lines)).reshape(len(masks), len(lines))
     lines_by_plane = np.ascontiguousarray(lines_by_plane if axis == 0 else lines_by_plane.T)
     regions, first_region = _number(all_values, first_of_line, lines_by_plane)
@@ -80,15 +80,20 @@ def paint_all(views: list[View], z: int) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _runs(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    lengths, values, count = np.empty(lines.size, np.uint16), np.empty(lines.size, np.int64), 0
-    for line in lines:
-        start = 0
-        for i in range(1, len(line) + 1):
-            if i == len(line) or line[i] != line[start] or i - start == _LONGEST_RUN:
-                lengths[count], values[count] = i - start, line[start]
-                count, start = count + 1, i
-    return lengths[:count].copy(), values[:count]
+def _runs(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the runs' lengths and values, and how many each line has."""
+    lengths, values = np.empty(lines.size, np.uint16), np.empty(lines.size, np.int64)
+    stops, counts, total = np.empty(lines.shape[1], np.uint32), np.empty(len(lines), np.int64), 0
+    for y in range(len(lines)):
+        line, after, count, start = lines[y], lines[y, 1:], np.uint64(0), np.uint32(0)
+        for i in range(len(after)):
+            stops[count] = i + 1
+            count += np.uint64((line[i] != after[i]) | (i & _CUT_EVERY - 1 == _CUT_EVERY - 1))
+        stops[count], counts[y] = len(line), np.int64(count) + 1
+        for i in range(counts[y]):
+            lengths[total + i], values[total + i], start = stops[i] - start, line[start], stops[i]
+        total += counts[y]
+    return lengths[:total].copy(), values[:total], counts
 
 
 @numba.njit(cache=True, nogil=True)
@@ -130,12 +135,22 @@ def _areas(lengths: np.ndarray, regions: np.ndarray, count: int) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _paint(lengths: np.ndarray, regions: np.ndarray, out: np.ndarray, along_y: bool) -> None:
-    flat, at = out.reshape(-1), np.uint64(0)
+def paint_runs(lengths: np.ndarray, regions: np.ndarray, out: np.ndarray, along_y: bool) -> None:
+    """Write each run's step from the one before, and add those up, which needs no loop over short runs."""
+    flat, at, before = out.reshape(-1), np.uint64(0), np.uint32(0)
     step = np.uint64(out.shape[1] if along_y else 1)
+    for i in range(len(flat)):
+        flat[i] = 0
     for run in range(len(lengths)):
-        for _ in range(lengths[run]):
-            flat[at] = regions[run]
-            at += step
+        flat[at], before = regions[run] - before, regions[run]
+        at += step * lengths[run]
         if at >= flat.size:
-            at -= np.uint64(flat.size - 1)
+            at, before = at - np.uint64(flat.size - 1), np.uint32(0)
+    if along_y:
+        for y in range(1, len(out)):
+            above, row = out[y - 1], out[y]
+            for x in range(len(row)):
+                row[x] += above[x]
+    else:
+        for i in range(len(flat)):
+            flat[i] = before = np.uint32(before + flat[i])

@@ -15,6 +15,7 @@ _RECHECK = 4  # a bit of the strength: a neighbour has changed since this voxel 
 _ABSTAINS, _ABSENT = -1, -2
 _PURITY = 0.6  # a region with a smaller share in its main label spans several cells, and abstains
 _ROUNDS = 4
+_STRETCH = 2048  # voxels whose votes are counted together
 _BACKGROUND_WEIGHT = 0.55  # of a vote for background: 2D models miss far more cells than they invent
 
 
@@ -98,6 +99,43 @@ def _apply(labels: np.ndarray, strength: np.ndarray, z: int, where: np.ndarray, 
 
 
 @numba.njit(cache=True, nogil=True)
+def _due(labels: np.ndarray, strength: np.ndarray, z: int, kernel: np.ndarray) -> np.ndarray:
+    """Return which voxels of a slice need a look, and clear their bits _RECHECK."""
+    depth, rows, columns = labels.shape
+    state, due, count = strength[z].reshape(-1), np.empty(rows * columns, np.uint8), 0
+    for i in range(len(due)):
+        due[i] = (state[i] >= _RECHECK) & (state[i] != _RECHECK | UNANIMOUS)
+        state[i] &= UNANIMOUS
+        count += due[i]
+    if 8 * count < len(due):
+        return due
+    # Among so many, it is quicker to count for all voxels whether their own label has most of the votes.
+    flat, states, lead = labels.reshape(-1), strength.reshape(-1), np.empty(_STRETCH, np.int16)
+    for start in range(columns + 1, len(due) - columns - 1, _STRETCH):
+        own, inner = flat[z * len(due) + start :], due[start : min(start + _STRETCH, len(due) - columns - 1)]
+        for i in range(len(inner)):
+            lead[i] = 0
+        for n in range(27):
+            at = (
+                min(max(z + n // 9 - 1, 0), depth - 1) * len(due)
+                + start
+                + (n // 3 % 3 - 1) * columns
+                + n % 3
+                - 1
+            )
+            near, near_state, weight = flat[at:], states[at:], np.int16(kernel[n])
+            for i in range(len(inner)):
+                # The background's votes count half here, which is less than they are worth.
+                side = np.int16((near[i] == own[i]) * (3 + (own[i] > 0)) - 2)
+                lead[i] += np.int16(side * weight) * np.int16(near_state[i] & UNANIMOUS)
+        for edge in range(-start % columns, len(inner) + 1, columns):  # there the rows wrap around
+            lead[max(edge - 1, 0) : edge + 1] = 0
+        for i in range(len(inner)):
+            inner[i] &= lead[i] <= 0
+    return due
+
+
+@numba.njit(cache=True, nogil=True)
 def _outvoted(
     labels: np.ndarray, strength: np.ndarray, z: int, kernel: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -106,26 +144,26 @@ def _outvoted(
     where, winners, count = np.empty(rows * columns, np.uint32), np.empty(rows * columns, np.uint32), 0
     near, weight, lines = np.zeros(32, np.uint32), np.zeros(32, np.int32), np.empty(9, np.uint64)
     flat, states = labels.reshape(-1), strength.reshape(-1)
+    due = _due(labels, strength, z, kernel)
     for y in range(rows):
         for n in range(9):
             k, j = min(max(z + n // 3 - 1, 0), depth - 1), min(max(y + n % 3 - 1, 0), rows - 1)
             lines[n] = (k * rows + j) * columns
         for x in range(columns):
+            if not due[np.uint64(y * columns + x)]:
+                continue
             before, at, after = np.uint64(max(x - 1, 0)), np.uint64(x), np.uint64(min(x + 1, columns - 1))
-            state, own = states[lines[4] + at], flat[lines[4] + at]
+            own = flat[lines[4] + at]
             differs = (own ^ flat[lines[4] + before]) | (own ^ flat[lines[4] + after])
             for n in (1, 3, 5, 7):
                 differs |= own ^ flat[lines[n] + at]
-            states[lines[4] + at] = state & UNANIMOUS
-            if (differs == 0) | (state & UNANIMOUS == UNANIMOUS) | (state & _RECHECK == 0):
+            if not differs:
                 continue
             left = 0
             for n in range(9):
                 for i, voxel in enumerate((lines[n] + before, lines[n] + at, lines[n] + after)):
-                    near[3 * n + i], weight[3 * n + i] = (
-                        flat[voxel],
-                        kernel[3 * n + i] * (states[voxel] & UNANIMOUS),
-                    )
+                    near[3 * n + i] = flat[voxel]
+                    weight[3 * n + i] = kernel[3 * n + i] * (states[voxel] & UNANIMOUS)
                     left += weight[3 * n + i]
             winner, best, candidate, n = own, -1.0, own, 0
             while True:

@@ -42,7 +42,8 @@ def follow_steps(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     labels = np.zeros(steps.shape, np.uint32)
     labels.reshape(-1)[peaks] = np.arange(1, len(peaks) + 1)
     plane, row = steps[0].size, steps[0, 0].size
-    _follow(flat, np.array([0, -plane, -row, -1, 1, row, plane]), labels.reshape(-1))
+    offsets = np.array([0, -plane, -row, -1, 1, row, plane])  # unsigned indices are quicker, and wrap around
+    _follow(flat, offsets.view(np.uint64), labels.reshape(-1))
     return labels, peaks
 
 
@@ -75,10 +76,9 @@ def _choose_steps(height: np.ndarray, links: np.ndarray, z: int, steps: np.ndarr
 def _follow(steps: np.ndarray, offsets: np.ndarray, labels: np.ndarray) -> None:
     for start in range(len(steps)):
         if steps[start] and not labels[start]:
-            end = start
+            at = end = np.uint64(start)
             while not labels[end]:
                 end += offsets[steps[end]]
-            at = start
             while at != end:
                 labels[at] = labels[end]
                 at += offsets[steps[at]]

@@ -20,19 +20,18 @@ def group_labels(
     """
     count = len(sizes)
     group, sizes = np.arange(count), sizes.astype(float)
+    scores = score(pairs, evidence, group)
     for level in levels:
-        while len(chosen := np.flatnonzero((scores := score(pairs, evidence, group)) > level)):
-            a, b = pairs[chosen[np.argsort(scores[chosen], kind="stable")]].T
+        while len(chosen := np.flatnonzero(scores > level)):
+            a, b = pairs.take(chosen[np.argsort(scores[chosen], kind="stable")], axis=0).T
             swap = sizes[a] > sizes[b]
             target = np.arange(count)
             target[np.where(swap, b, a)] = np.where(swap, a, b)  # the last, which is the best, wins
             # If a group's target is itself joining another, it waits a round, as their score will change.
             target = np.where(target[target] == target, target, np.arange(count))
-            group, sizes, pairs = (
-                target[group],
-                np.bincount(target, sizes, count),
-                np.sort(target[pairs], axis=1),
-            )
-            apart = pairs[:, 0] != pairs[:, 1]
-            pairs, evidence = add_up_pairs(pairs[apart], evidence[apart])
+            group, sizes, (a, b) = target[group], np.bincount(target, sizes, count), target[pairs].T
+            apart = np.flatnonzero(a != b)
+            pairs = np.column_stack([np.minimum(a, b)[apart], np.maximum(a, b)[apart]])
+            pairs, evidence = add_up_pairs(pairs, evidence.take(apart, axis=0))
+            scores = score(pairs, evidence, group)
     return group, pairs, evidence
