@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cellweave
@@ -15,6 +16,8 @@ from cellweave import InputError
 from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.io.store.output import whole_folder, write_record
 from cellweave.io.store.records import unsealed
+from cellweave.io.store.tables import write_table, write_table_in_parts
+from cellweave.lazy import in_turn
 from cellweave.review_app.session.result import Reviewed
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
@@ -150,3 +153,13 @@ def test_a_run_that_is_still_saving_is_left_alone():
         (folder / "half").touch()
         COMMANDS["measure"]()
         assert (folder / "half").exists()
+
+
+@pytest.mark.parametrize("rows", [0, 3, 4, 9])
+def test_a_table_written_in_parts_is_the_same_file(tmp_path, monkeypatch, rows):
+    monkeypatch.setattr("cellweave.io.store.tables._ROWS_PER_TASK", 4)
+    table = pd.DataFrame({"label": range(9), "=µm\n": np.sqrt(np.arange(9)), "note": "a,\nb"}).iloc[:rows]
+    write_table(tmp_path / "whole.csv", table)
+    write_table_in_parts(tmp_path / "parts.csv", table, in_turn)
+    assert (tmp_path / "parts.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+    assert list(tmp_path.glob("parts*")) == [tmp_path / "parts.csv"]

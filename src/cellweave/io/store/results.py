@@ -1,6 +1,7 @@
 """The result folder."""
 
 import os
+import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -25,7 +26,7 @@ from cellweave.io.store.output import check_folder, own_file, whole_folder, writ
 from cellweave.io.store.ownership import is_unchanged
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.records import read_record
-from cellweave.io.store.tables import parse_table, read_table, write_table
+from cellweave.io.store.tables import parse_table, read_table, write_table, write_table_in_parts
 from cellweave.io.store.tissue_samples import FILE as SAMPLES
 from cellweave.io.store.tissue_samples import read_samples, write_samples
 from cellweave.lazy import Lazy, MapTasks, Volume, in_turn
@@ -70,7 +71,7 @@ def write_result(
 ) -> None:
     """Save a result, with further `files` such as its report, whole or not at all.
 
-    Lazy labels are saved as OME-Zarr, by tasks that `run` runs.
+    Lazy labels are saved as OME-Zarr. They and their tables are written by tasks that `run` runs.
     """
     with whole_folder(Path(out), "run.json", overwrite, scratch) as folder:
         for number, (name, labels) in enumerate(result.volumes.items()):
@@ -88,8 +89,15 @@ def write_result(
         with zipfile.ZipFile(folder / _COPIES, "w") as copies:
             tables = {"cells": result.table, "contacts": result.contacts, **result.tables}
             for name, table in ((f"{name}.csv", table) for name, table in tables.items()):
-                write_table(folder / name, table)
-                copies.writestr(zipfile.ZipInfo(name), (folder / name).read_bytes(), zipfile.ZIP_DEFLATED, 1)
+                if isinstance(result.objects, Lazy):
+                    write_table_in_parts(folder / name, table, run)
+                else:
+                    write_table(folder / name, table)
+                entry = zipfile.ZipInfo(name)  # without a date, so that equal tables give equal files
+                entry.compress_type, entry.compress_level = zipfile.ZIP_DEFLATED, 1
+                entry.file_size = (folder / name).stat().st_size  # which decides on ZIP64
+                with (folder / name).open("rb") as rows, copies.open(entry, "w") as copy:
+                    shutil.copyfileobj(rows, copy)
         if result.tissue:
             write_samples(folder / SAMPLES, result.tissue)
         for name, write in files.items():
@@ -181,14 +189,10 @@ def result_tables(folder: Path, *, original: bool = False) -> tuple[pd.DataFrame
     return tables["cells"], tables["contacts"]
 
 
-def further_table(folder: Path, name: str) -> pd.DataFrame:
-    """Return one of a result's `Result.tables` without reading its labels; no columns if it has none."""
-    if f"{name}.csv" not in read_run(folder)["files"]:
-        return pd.DataFrame()
-    stage = _last_stage(folder)
-    if not stage.edits:
-        return _original_table(stage_folder(folder, stage), f"{name}.csv")
-    return _stage_tables(folder, stage, [name])[0][name]
+def further_tables(folder: Path) -> dict[str, pd.DataFrame]:
+    """Return a result's `Result.tables`, without reading its labels."""
+    tables = _stage_tables(folder, _last_stage(folder), FURTHER_TABLES)[0]
+    return {name: tables[name] for name in FURTHER_TABLES if name in tables}
 
 
 def result_tissue(folder: Path) -> list[TissueSample]:

@@ -1,6 +1,7 @@
 """CSV files."""
 
 import csv
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
@@ -8,8 +9,9 @@ from typing import IO
 import pandas as pd
 
 from cellweave.errors import reading
+from cellweave.lazy import MapTasks
 
-_ROWS_AT_ONCE = 10_000
+_ROWS_AT_ONCE, _ROWS_PER_TASK = 10_000, 50_000
 _FORMULA_STARTS = tuple("=+-@\t\r")
 _ESCAPED = tuple(f"'{start}" for start in _FORMULA_STARTS)
 
@@ -28,6 +30,27 @@ def parse_table(file: Path | IO[bytes]) -> pd.DataFrame:
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """Write a CSV file with ten significant digits, in which no text can be taken for a formula."""
     write_tables(path, list(table.columns), [table])
+
+
+def write_table_in_parts(path: Path, table: pd.DataFrame, run: MapTasks) -> None:
+    """Write the file of `write_table`. Spelling out the numbers is slow, so tasks each do a block of rows."""
+    parts = [
+        (path.with_name(f"{path.name}.{start}"), table.iloc[start : start + _ROWS_PER_TASK])
+        for start in range(0, len(table), _ROWS_PER_TASK)
+    ]
+    run(_write_part, parts, lambda done: None)
+    write_table(path, table.iloc[:0])
+    header = path.stat().st_size
+    with path.open("ab") as whole:
+        for part, _ in parts:
+            with part.open("rb") as rows:
+                rows.seek(header)
+                shutil.copyfileobj(rows, whole)
+            part.unlink()
+
+
+def _write_part(part: tuple[Path, pd.DataFrame]) -> None:
+    write_table(*part)
 
 
 def write_tables(path: Path, columns: list[str], tables: Iterable[pd.DataFrame]) -> None:
