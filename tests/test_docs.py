@@ -100,6 +100,8 @@ def test_the_examples_run(page, inputs, cli, one_core, tmp_path, monkeypatch):
     monkeypatch.setattr(webbrowser, "open", look_and_press_ctrl_c)
     if "cellweave train " in TEXTS[page]:
         shorten_training(monkeypatch)
+    monkeypatch.setattr("cellweave.api.demo_experiment._SIDE", 30)
+    monkeypatch.setattr("cellweave.api.demo_experiment._REPLICATES", (1,))
     for mark, name, language, code in BLOCK.findall(TEXTS[page]):
         if mark == "file":
             Path(name).write_text(code)

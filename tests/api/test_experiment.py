@@ -53,7 +53,7 @@ def test_one_threshold_reaches_every_result_and_the_sheet_every_table(plate):
         result = cellweave.read_result(plate / "out/results" / name)
         assert pd.read_csv(result.folder / "cells.csv")["positive_Ki67"].sum() == POSITIVE[name]
         assert "found from all images of the batch" in (result.folder / "report.html").read_text()
-    for name in ("images", "means"):
+    for name in ("images", "means", "organoids"):
         assert "0c2" in pd.read_csv(plate / f"out/{name}.csv")["Well"].tolist()
 
 
@@ -96,6 +96,14 @@ def test_other_calls_and_groups_need_no_segmenting_and_keep_a_changed_table(plat
     cellweave.measure(out / "results/c3", out=out / "results/c1", overwrite=True)  # its files are still ours
 
 
+def test_a_group_whose_images_are_all_poor_stays_in_sight(plate, out):
+    done = cellweave.batch(
+        plate / "sheet.csv", out=out, **OPTIONS, positive="ki67", group_by="well", control="0d4"
+    )
+    assert row_of(done.groups, group="0d4")[["images", "images_set_apart", "units"]].tolist() == [0, 1, 0]
+    assert done.groups["difference"].isna().all()
+
+
 def test_a_batch_is_measured_again_and_exported(cli, out, tmp_path):
     run = cli("measure", out, "--positive", "nucleus_mean_1", "--cell-types", 2, "--out", tmp_path / "again")
     assert run.exit_code == 0
@@ -110,6 +118,33 @@ def test_a_batch_is_measured_again_and_exported(cli, out, tmp_path):
     assert np.array_equal(data.obs["image"].iloc[a], data.obs["image"].iloc[b])
     assert len(cellweave.export(out, "geojson")) == 7
     assert (tmp_path / "out-geojson/c1/nuclei.geojson").is_file()
+
+
+def test_each_image_takes_its_own_mask_and_the_options_of_all(cli, plate, tmp_path):
+    mask = np.zeros((80, 80), np.uint8)
+    (tmp_path / "sheet.csv").write_text(f"file,mask\n{plate / 'c1.tif'},top.tif\n{plate / 'c2.tif'},")
+    options = (
+        "--nucleus",
+        0,
+        "--diameter",
+        12,
+        "--workers",
+        1,
+        "--crop",
+        "0:1,0:80,0:40",
+        "--expand",
+        2,
+        "--spots",
+        1,
+    )
+    for rows in (1, 2):  # a changed mask is noticed
+        mask[: 20 * rows] = 1
+        write_ome_tiff(tmp_path / "top.tif", mask, "YX", (1, 1, 1))
+        assert cli("batch", tmp_path / "sheet.csv", *options, "--out", tmp_path / "out").exit_code == 0
+        cells = pd.read_csv(tmp_path / "out/cells.csv")
+        assert cells["image"].str[-2:].value_counts().to_dict() == {"c1": 2 * rows, "c2": 8}
+    assert {"cytoplasm_mean_Ki67", "spots_Ki67"} < set(cells)
+    assert list(pd.read_csv(tmp_path / "out/spots.csv"))[:4] == ["image", "group", "verdict", "channel"]
 
 
 def test_a_batch_of_the_first_release_is_exported_without_verdicts(tmp_path):
@@ -129,6 +164,9 @@ def test_a_batch_of_the_first_release_is_exported_without_verdicts(tmp_path):
         ({"group_by": "dose"}, "Well, Replicate"),
         ({"control": "water"}, DRUG),
         ({"crop": "5"}, "crop"),
+        ({"spots": "FISH"}, "Ki67"),
+        ({"time": 3}, "time"),
+        ({"mask": "lost.roi"}, "lost.roi"),
     ],
 )
 def test_a_wrong_design_stops_a_batch_before_it_starts(plate, tmp_path, options, cure):
@@ -141,6 +179,7 @@ def test_a_wrong_design_stops_a_batch_before_it_starts(plate, tmp_path, options,
     ("sheet", "groups", "units", "control"),
     [
         ("file,Dose (µM)\na,10\nb,0\nc,0.0", ["Dose (µM) 10", "Dose (µM) 0", "Dose (µM) 0"], "abc", 1),
+        ("file;dose\na;0,5\nb;5E-01\nc;1\xa0000", ["dose 0.5", "dose 0.5", "dose 1000"], "abc", 0),
         ("file,group,dose\na,x,1\nb,x,2\nc,DMSO,", ["x, dose 1", "x, dose 2", "DMSO, no dose"], "abc", 2),
         (
             "file,group,treatment,Rep\na,ko,x,r1\nb,wt,y,R1\nc,wt,y,",

@@ -56,6 +56,10 @@ def test_calls_become_shares_and_ids_are_left_out():
             "positive_A": [True, np.nan, False],
         }
     )
-    means = measurements(table, {"positive": {"A": {}}, "types": {"centres": [0, 1]}}).mean().dropna()
+    means = (
+        measurements(table, {"positive": {"A": {"threshold": 1}}, "types": {"centres": [0, 1]}})
+        .mean()
+        .dropna()
+    )
     shares = {"positive_A": 0.5, "type_1": 0.5, "type_2": 0.5, "layer": 8 / 3}
     assert means.to_dict() == shares | {"positive_A_in_layer_1": 1, "positive_A_in_layer_4+": 0}

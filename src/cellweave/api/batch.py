@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cellweave.api.batch_summary import Summary
+from cellweave.api.batch_summary import summarise
 from cellweave.api.isolate import choose_channels, isolate
 from cellweave.api.segment import segment
 from cellweave.errors import InputError
+from cellweave.io.images import one_time_point
 from cellweave.io.samples.design import DESIGN_OPTIONS, Design
 from cellweave.io.samples.listing import find_samples
 from cellweave.io.samples.sample import Listing, Sample
@@ -25,12 +26,14 @@ from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import Folder, read_run, result_labels
 from cellweave.io.store.scratch import locked
 from cellweave.measurement.calls import CALL_OPTIONS, parse_calls
-from cellweave.models.builtin.layout import ROLES
+from cellweave.models.builtin.layout import ROLES, kinds_shown
 from cellweave.parallel.memory import BASE, labels_need, most_need, parse_memory
 from cellweave.parallel.pool import Failure, Pool
 from cellweave.parallel.resume import changed_setting, run_samples, spelled, still_to_do, with_note
 from cellweave.pipeline.channels import resolve_roles
 from cellweave.pipeline.crop import Crop
+from cellweave.pipeline.measure_options import MeasureOptions
+from cellweave.pipeline.selection import Selection
 from cellweave.progress import hide_progress, say, step
 from cellweave.stack import Stack
 from cellweave.threads import limit_threads, thread_count
@@ -39,6 +42,7 @@ from cellweave.words import counted
 _COMMANDS: dict[str, Callable[..., object]] = {"segment": segment, "isolate": isolate}
 _STAINS = {"segment": ROLES, "isolate": ("channel", "nucleus")}
 _SHEET_OPTIONS = _STAINS | {"segment": (*ROLES, "mask")}
+_JOINT_OPTIONS = (*CALL_OPTIONS, *DESIGN_OPTIONS)
 _RESOURCES = ("workers", "memory", "scheduler")
 _TYPES = {
     bool: "true or false",
@@ -99,7 +103,7 @@ def measure_batch(
     overwrite: bool,
     options: Mapping[str, Any],
 ) -> Batch:
-    """Make a new batch by calling `measure` on each result of a finished one, whose design it keeps."""
+    """Make a new batch by calling `measure` on each result of another, whose calls and groups it keeps."""
     options = {name: value for name, value in options.items() if value is not None}
     if out is None:
         raise InputError("Measuring a batch makes a new one. Name its folder with --out.")
@@ -110,8 +114,8 @@ def measure_batch(
     earlier = BatchFolder(source.resolve())
     if Path(out).resolve() == earlier.path:
         raise InputError(f"Writing {out} would change the batch that is measured. Choose another --out.")
-    design = {name: value for name, value in (earlier.settings() or {}).items() if name in DESIGN_OPTIONS}
-    plan = _Plan.of("measure", design | options)
+    kept = {name: value for name, value in (earlier.settings() or {}).items() if name in _JOINT_OPTIONS}
+    plan = _Plan.of("measure", kept | options)
     listing = Listing([replace(sample, options=plan.each_image) for sample in earlier.finished()])
     return _run_batch(plan, measure, listing, [source], Path(out), overwrite)
 
@@ -181,7 +185,7 @@ def _run_batch(
         with step("Joining the tables"):
             if command in _STAINS:
                 write_accounts(folder.path, listing, errors, _STAINS[command])
-            images, groups = Summary(folder, listing, design, errors).write(calls, pool)
+            images, groups = summarise(folder, listing, errors, design, calls, pool)
             return Batch(out, images, skipped_table(listing), groups)
 
 
@@ -209,7 +213,7 @@ def _check_settings(folder: BatchFolder, settings: Mapping[str, Any], overwrite:
     before = folder.settings()
     if overwrite or before is None or not any(folder.path.glob("results/*/run.json")):
         return
-    free = dict.fromkeys([*CALL_OPTIONS, *DESIGN_OPTIONS])  # these replace no labels
+    free = dict.fromkeys(_JOINT_OPTIONS)  # these replace no labels
     if change := changed_setting(before | free, {**settings, **free}):
         raise InputError(
             f"The batch in {folder.path} {change}. Give the same options as before, choose another --out, "
@@ -222,10 +226,10 @@ def _check_images(plan: _Plan, samples: list[Sample]) -> tuple[float, dict[str, 
 
     If the options suit no image, raise the first one's error.
     """
-    needs, errors, calls = [], [], None
+    needs, errors, calls = list[float](), [], None
     for sample in samples:
         try:
-            stack, need = _check_image(plan.command, sample)
+            stack, need = _check_image(plan.command, sample, with_mask=not needs)
             needs.append(need)
             if calls is None:
                 calls = parse_calls(stack, **plan.calls)
@@ -237,17 +241,30 @@ def _check_images(plan: _Plan, samples: list[Sample]) -> tuple[float, dict[str, 
     return max(needs), calls
 
 
-def _check_image(command: str, sample: Sample) -> tuple[Stack | None, float]:
-    given = sample.options.get
+def _check_image(command: str, sample: Sample, with_mask: bool) -> tuple[Stack | None, float]:
+    """Masks take long to open, so that is done only until one image has passed."""
+    given = (sample.options | ({} if with_mask else {"mask": None})).get
     if command == "measure":
         labels = next(iter(result_labels(sample.path).values()))
-        return open_input(read_run(sample.path), folder=sample.path), labels_need(labels)
+        image = open_input(read_run(sample.path), folder=sample.path)
+        _check_measures(image, image or labels, given)
+        return image, labels_need(labels)
     stack = sample.open()
     if command == "isolate":
         choose_channels(stack, given("channel"), given("nucleus"))
         return stack, labels_need(stack)
+    roles = resolve_roles(stack, *map(given, ROLES))
+    stack = one_time_point(stack, given("time"))
     Crop.parse(stack, given("crop"), given("downsample"))
-    return stack, most_need(stack, resolve_roles(stack, *map(given, ROLES)))
+    _check_measures(stack, stack, given).kinds(kinds_shown(roles))
+    return stack, most_need(stack, roles)
+
+
+def _check_measures(image: Stack | None, grid: Stack, given: Callable[[str], Any]) -> Selection:
+    MeasureOptions.parse(
+        image, **{name: given(name) for name in ("stats", "spots", "spot_size", "neighbour_distance")}
+    )
+    return Selection.parse(grid, *map(given, ("min_size", "expand", "min_confidence", "mask")))
 
 
 def _run(folder: BatchFolder, run: Callable[..., object], limits: dict[str, int], sample: Sample) -> None:

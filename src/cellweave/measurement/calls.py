@@ -23,6 +23,7 @@ Rule = Mapping[str, Any]
 
 CALL_OPTIONS = ("positive", "cell_types", "type_markers")
 MOST_TYPES = 40
+_FRAGMENT = 0.25  # of the median size
 
 _PARTS = ("nucleus_mean_", "cytoplasm_mean_", "membrane_mean_", "cell_mean_")
 
@@ -109,7 +110,7 @@ def find_rule(
     for key, given in (options.get("positive") or {}).items():
         name, column = _marker(key), _column(key, kind)
         values = _values(table, [column])[:, 0]
-        found = find_threshold(values, images) if given is None else None
+        found = _find(values, table["voxels"].to_numpy(float), images) if given is None else None
         if not np.isfinite(values).any():
             say(f"{name}: no object has a {column}, so none is called.")
         elif given is None and found is None:
@@ -129,6 +130,14 @@ def find_rule(
         found_types = find_types(rows, None if count == "auto" else count) if len(rows) else {"centres": []}
         rule["types"] = {"markers": list(options["type_markers"]), "columns": columns, **found_types}
     return rule
+
+
+def _find(values: np.ndarray, voxels: np.ndarray, images: np.ndarray | None) -> float | None:
+    """Fragments take on their neighbours' light and fill the valley, so they are left out at first."""
+    for rows in (voxels > _FRAGMENT * pd.Series(voxels).median(), slice(None)):
+        if (found := find_threshold(values[rows], None if images is None else images[rows])) is not None:
+            return found
+    return None
 
 
 def with_calls(table: pd.DataFrame, rule: Rule | None) -> pd.DataFrame:

@@ -20,8 +20,11 @@ _NOT_MEASUREMENTS = re.compile(r"t|label|organoid|cell_type|[zyx](_um|_start|_st
 def measurements(table: pd.DataFrame, rule: Mapping[str, Any]) -> pd.DataFrame:
     """Return each column whose mean says something. A call or a type is 0 or 1, so its mean is a share."""
     columns = {}
-    for name in (f"positive_{marker}" for marker in rule.get("positive", ())):
-        columns[name] = table[name].astype(float)
+    for marker, entry in rule.get("positive", {}).items():
+        # Without a threshold, a share of 0 is no finding.
+        columns[f"positive_{marker}"] = table[f"positive_{marker}"].astype(float) * (
+            np.nan if entry["threshold"] is None else 1
+        )
     for number in range(1, len(rule.get("types", {}).get("centres", ())) + 1):
         columns[f"type_{number}"] = (table["cell_type"] == number).where(table["cell_type"] > 0).astype(float)
     if "layer" in table:

@@ -86,7 +86,9 @@ def write_summary(
             f"{n:,} of {(done['group'] == g).sum():,} in {g}" for g, n in poor["group"].value_counts().items()
         ]
         text = f"The labels do not fit these images: {'; '.join(shares)}."
-        if poor["group"].nunique() < done["group"].nunique():
+        if len(poor) == len(done) and not design.include_poor:
+            text += " No image is left to compare, and any threshold below comes from these."
+        elif poor["group"].nunique() < done["group"].nunique():
             text += " If a treatment causes that, the comparison misses its strongest effect."
         sections.append(Section(title, text, table=_linked(poor, {"group": "group", "advice": "why"})))
     sections += findings

@@ -88,7 +88,7 @@ def _examples(
             planes.append(cut.take(Lazy.of(stack, unique_names(stack.channels).index(name))))
             drawn.append((side, cut, outlines(cut, labels, None, 0, row["label"]), readable(row[column])))
     examples: dict[str, list[tuple[Picture, str]]] = {}
-    for (side, cut, outline, value), levels in zip(drawn, planes and brightness(planes), strict=True):
+    for (side, cut, outline, value), levels in zip(drawn, brightness(planes), strict=True):
         picture = Picture(cut, photograph(cut, levels[..., None] * (255, 255, 255)), outline)
         examples.setdefault(side, []).append((picture, value))
     return examples

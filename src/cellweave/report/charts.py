@@ -35,10 +35,11 @@ class Axis:
 
     @classmethod
     def logarithmic(cls, low: float, high: float, start: float, stop: float) -> Axis:
+        if high >= 300 * low:
+            powers = cls.around(np.log10([low, high]), start, stop, whole=True).ticks
+            return cls(10**powers, start, stop, True)
         powers = 10 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
-        ticks = np.outer(
-            powers, [1, 2, 5] if high < 40 * low else [1, 3] if high < 300 * low else [1]
-        ).ravel()
+        ticks = np.outer(powers, [1, 2, 5] if high < 40 * low else [1, 3]).ravel()
         first, last = max(np.searchsorted(ticks, low, "right") - 1, 0), np.searchsorted(ticks, high)
         return cls(ticks[first : last + 1], start, stop, True)
 

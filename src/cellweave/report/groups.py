@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
+from scipy.ndimage import gaussian_filter1d
 
 from cellweave.io.samples.design import Design
 from cellweave.measurement.groups import LAYERS
@@ -21,7 +22,8 @@ from cellweave.words import counted
 _LEFT, _TOP, _BOTTOM = 64, 12, 262  # pixels
 _CELLS_DRAWN = 300  # per group
 _MOST_MARKS = 400_000  # in all figures, which keeps the page under about 8 MB
-_LETTERS = 16  # in a line of a group's name
+_MOST_SERIES = 6  # groups that colours can tell apart
+_LETTERS = 14  # in a line of a group's name
 _SHARES = re.compile(r"positive_.*|type_\d+|touches_.*|no_nucleus|several_nuclei|stray_nucleus")
 _FIRST = re.compile(r"positive_(?!.*_in_layer_).*|type_\d+|spots_.*")
 
@@ -61,7 +63,7 @@ def group_sections(comparison: Comparison, noun: str) -> Iterator[Section]:
         for name in names
         if f"{name}_in_layer_2" in tables
     ]
-    if figures:
+    if figures and len(means.index.unique(0)) <= _MOST_SERIES:
         text = "Layer 1 is the surface of the tissue. The list above has the test for each layer."
         yield Section("Where the positive objects lie", text, figures=figures)
 
@@ -127,23 +129,26 @@ def _sentence(row: Mapping[Any, Any], design: Design, suffix: str) -> str:
 def _figure(
     label: str, rows: list[dict[Any, Any]], means: pd.Series, cells: Mapping[Any, np.ndarray], unit: str
 ) -> Markup:
-    """Draw a SuperPlot (Lord et al., 2020) as an SVG that also stands alone, without the page's styles."""
+    """Draw objects, units and intervals as an SVG that also stands alone, without the page's styles."""
     every = np.concatenate([[], *cells.values()])
     span = np.quantile(every, [0.005, 0.995]) if len(every) else [0]
     bounds = [row[end] for row in rows if row["units"] > 2 for end in ("low", "high")]
-    y, step = Axis.around([*span, *means, *bounds], _BOTTOM, _TOP), max(330 // len(rows), 96)
+    y, step = Axis.around([*span, *means, *bounds], _BOTTOM, _TOP), max(330 // len(rows), 104)
     units = means.index.unique(1)
     are_shared = len(units) < len(means) and len(units) < 8
     colours = [tuple(rgb) for rgb in np.rint(255 * type_colours(7)[1:]).astype(int).tolist()]
+    of_group: dict[str, dict[str, float]] = {}
+    for (group, name), mean in zip(means.index, means, strict=True):
+        of_group.setdefault(group, {})[name] = mean
     columns = []
     for number, row in enumerate(rows):
-        x, own = _LEFT + (number + 0.5) * step, means[means.index.get_level_values(0) == row["group"]]
+        x, own = _LEFT + (number + 0.5) * step, of_group.get(row["group"], {})
         values = cells.get(row["group"], np.empty(0))
         heights = y(values[(values >= y.ticks[0]) & (values <= y.ticks[-1])])
-        places = zip(x + 38 * _spread(heights), heights, strict=True)
+        places = np.rint([x + 38 * _spread(heights), heights]).astype(int).T.tolist()
         dots = zip(
             x + np.linspace(-1, 1, len(own)) * min(9 * (len(own) - 1), 30),
-            y(own),
+            y(list(own.values())),
             own.items(),
             strict=True,
         )
@@ -152,7 +157,7 @@ def _figure(
             | {
                 "x": x,
                 "lines": _wrapped(row["group"]),
-                "cells": "".join(f"M{across:.0f} {down:.0f}h0" for across, down in places),
+                "cells": "".join(f"M{across} {down}h0" for across, down in places),
                 "dots": [
                     (
                         round(across, 1),
@@ -160,7 +165,7 @@ def _figure(
                         colours[units.get_loc(name) * are_shared],
                         f"{name}: {readable(mean)}",
                     )
-                    for across, down, ((_, name), mean) in dots
+                    for across, down, (name, mean) in dots
                 ],
                 "count": counted(row["units"], unit + "s"),
             }
@@ -178,8 +183,9 @@ def _figure(
 
 def _spread(heights: np.ndarray) -> np.ndarray:
     """Scatter dots from -1 to 1, the more widely the more of them lie at that height."""
-    crowding = np.exp(-(((heights[:, None] - heights) / 10) ** 2)).sum(axis=1)
-    return (np.arange(len(heights)) * 0.618 % 1 * 2 - 1) * crowding / crowding.max(initial=1)
+    rows = heights.astype(int)
+    crowding = gaussian_filter1d(np.bincount(rows, minlength=_BOTTOM).astype(float), 7)[rows]
+    return (np.arange(len(heights)) * 0.618 % 1 * 2 - 1) * crowding / crowding.max(initial=1e-9)
 
 
 def _wrapped(name: str) -> list[str]:
@@ -197,6 +203,8 @@ def _by_layer(name: str, tables: list[pd.DataFrame | None]) -> Markup:
         for layer, table in zip(LAYERS, tables, strict=True)
         if table is not None
     }
+    # The deepest layers may hold only a few objects.
+    layers = {layer: table for layer, table in layers.items() if table["low"].notna().any()} or layers
     joint = pd.concat(layers)
     # A group of one unit still shows its mean.
     bounds = (

@@ -41,7 +41,7 @@ def draw(result: Result, stack: Stack | None, stains: Stains | None, chosen: pd.
     spacing = drawn_spacing(result.voxel_size)
     axes = range(1 if shape[0] == 1 else 3)
     is_large = isinstance(result.objects, Lazy)
-    centre, shown = _busy_point(result.table, shape), np.minimum(shape, _WINDOW) if is_large else shape
+    centre, shown = busy_point(result.table, shape), np.minimum(shape, _WINDOW) if is_large else shape
     depth, height, width = shown * spacing * [shape[0] > 1, 1, 1]
     zoom = min(_WIDTH / (width + depth), _HEIGHT / (height + depth))
     corner = np.clip(centre - shown // 2, 0, shape - shown)
@@ -96,7 +96,7 @@ def stain_colours(stack: Stack, stains: Stains | None) -> dict[int, Colour]:
     }
 
 
-def _busy_point(table: pd.DataFrame, shape: np.ndarray) -> np.ndarray:
+def busy_point(table: pd.DataFrame, shape: np.ndarray) -> np.ndarray:
     """The centre of the object nearest to the middle of them all."""
     if table.empty:
         return shape // 2

@@ -20,6 +20,8 @@ _COLOURS = [[round(255 * part) for part in colorsys.hls_to_rgb(i / _HUES, 0.62, 
 _NUCLEUS, _BYSTANDER, _OUTLINE, _FILL = 1, 2, 3, 3 + _HUES
 _PALETTE = bytes([0, 0, 0, 255, 255, 255, 200, 220, 255, *np.ravel(_COLOURS * 2)])
 _AMBER = 7
+_PERCENTILE = 99.7  # of the values, drawn at full brightness
+_LEAST_SPAN = 0.15  # of a channel's whole range, so that noise alone stays dark
 _STAIN = 0.55  # the least brightness at which the brighter voxels of objects are drawn
 _BRIGHTEST = 0.85  # below white, so that outlines show on a bright membrane
 
@@ -54,18 +56,32 @@ def photographs(
     blends: list[Any] = [0] * len(cuts)
     objects = [None if labels is None else cut.take(labels) > 0 for cut in cuts]
     for volume, colour in channels:
-        for i, cut in enumerate(cuts):
-            (levels,) = brightness([cut.take(volume)], objects[i])
+        planes = [cut.take(volume) for cut in cuts]
+        least = _LEAST_SPAN * np.ptp(_limits(planes, _PERCENTILE))
+        for i, plane in enumerate(planes):
+            (levels,) = brightness([plane], objects[i], least_span=least)
             blends[i] = np.maximum(blends[i], levels[..., None] * colour)
     return list(map(photograph, cuts, blends))
 
 
-def brightness(planes: Sequence[np.ndarray], objects: np.ndarray | None = None) -> list[np.ndarray]:
+def _limits(planes: Sequence[np.ndarray], brightest: float) -> tuple[float, float]:
+    sample = np.concatenate([[], *(plane.ravel()[:: plane.size // 100_000 + 1] for plane in planes)])
+    if not len(sample := sample[np.isfinite(sample)]):
+        return 0, 1
+    low, high = np.percentile(sample, [1, brightest])
+    return low, high if high > low else sample.max()
+
+
+def brightness(
+    planes: Sequence[np.ndarray],
+    objects: np.ndarray | None = None,
+    least_span: float = 0,
+    brightest: float = _PERCENTILE,
+) -> list[np.ndarray]:
     """Scale planes from 0 to 1, all alike. Dim values are lifted if the `objects` of the first are dim."""
-    planes = [np.nan_to_num(plane.astype(np.float32), posinf=0, neginf=0) for plane in planes]
-    sample = np.concatenate([plane.ravel()[:: plane.size // 50_000 + 1] for plane in planes])
-    low, high = np.percentile(sample, [1, 99.7])
-    planes = [np.clip((plane - low) / (high - low or sample.max() - low or 1), 0, 1) for plane in planes]
+    low, high = _limits(planes, brightest)
+    span = max(high - low, least_span) or 1
+    planes = [np.nan_to_num(np.clip((plane - low) / span, 0, 1)).astype(np.float32) for plane in planes]
     gamma = 0.8
     if objects is not None and objects.any():
         # A few bright structures, such as a root's outer wall, would leave all other walls nearly black.

@@ -15,10 +15,11 @@ from cellweave.report.calls import call_sections
 from cellweave.report.details import detail_sections
 from cellweave.report.orthoslices import Stains, draw
 from cellweave.report.page import Section, readable, write_page
+from cellweave.report.spots import spot_sections
 from cellweave.result import Result
 from cellweave.stack import Stack
 from cellweave.verdicts import VERDICTS, worst_of
-from cellweave.words import noun_for
+from cellweave.words import counted, noun_for
 
 _GALLERY = 12
 _SIZES = {"volume_um3": ("volume", "µm³"), "area_um2": ("area", "µm²"), "voxels": ("size", "voxels")}
@@ -63,7 +64,7 @@ def write_report(
         subtitle=f"cellweave {run['version']} · {run['command']} · {run['finished'][:10]}",
         verdict=_verdict(result),
         tiles=_tiles(result, size),
-        findings=_findings(result, stack),
+        findings=_findings(result, stack, time),
         noun=noun,
         empty=table.empty,
         time=time if result.n_times > 1 else None,
@@ -90,15 +91,37 @@ def _verdict(result: Result) -> dict[str, Any] | None:
     return {**worst, "meaning": VERDICTS[worst["verdict"]], "note": " ".join(notes)}
 
 
-def _findings(result: Result, stack: Stack | None) -> list[Section]:
+def _findings(result: Result, stack: Stack | None, shown: int) -> list[Section]:
     if not stack:
-        return []
+        return _place(result)
 
     def source(row: Mapping[Any, Any]) -> tuple[Volume, Stack]:
         time = row.get("t", 0)
         return result.at(time).objects, stack.at(stack.time + time)
 
-    return call_sections(result.table, result.run.get("calls", {}), result.kind, result.table, source)
+    return [
+        *call_sections(result.table, result.run.get("calls", {}), result.kind, result.table, source),
+        *spot_sections(result, shown, stack.at(stack.time + shown)),
+        *_place(result),
+    ]
+
+
+def _place(result: Result) -> list[Section]:
+    """Show the layers of a tissue that has several, and the share of positive objects in each."""
+    table, noun = result.table, result.kind
+    if "layer" not in table or not (table["layer"] > 1).any():
+        return []
+    figures = [charts.histogram(table["depth_um"], "Depth", "from the centre to the surface (µm)", noun)]
+    for name, marker in result.run.get("calls", {}).get("positive", {}).items():
+        shares = 100 * table[f"positive_{name}"].astype(float).groupby(table["layer"]).mean()
+        if marker["threshold"] is not None:
+            layers = shares.index.astype(int)
+            figures.append(charts.lines(layers, {name: shares}, f"{name} by layer", "layer", "% positive"))
+    text = (
+        f"The {noun} form {counted(len(result.tables.get('organoids', ())), 'clumps')}: see organoids.csv. "
+        "Layer 1 is at the surface. The image's border is no surface."
+    )
+    return [Section("Place in the tissue", text, figures=figures)]
 
 
 def _tiles(result: Result, size: str) -> dict[str, Any]:

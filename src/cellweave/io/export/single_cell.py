@@ -26,6 +26,8 @@ def joined(parts: Mapping[str, Any], images: pd.DataFrame) -> Any:
     about = images.loc[np.repeat(list(filled), [part.n_obs for part in filled.values()])]
     obs = pd.concat([renamed_apart(about, whole.obs.columns).set_axis(whole.obs_names), whole.obs], axis=1)
     whole.obs = _storable(obs)
+    runs = {name: json.loads(part.uns["cellweave"]["run"]) for name, part in parts.items()}
+    whole.uns.setdefault("cellweave", {})["runs"] = json.dumps(runs)
     return whole
 
 

@@ -21,7 +21,8 @@ _CONTROLS = re.compile(
 _DOSE = re.compile(r"(dose|concentration|conc(?![a-z]{3})).*")
 _REPLICATE = re.compile(r"(bio(logical)?)?rep(licate|eat)?(id|no|number)?")
 _WELL, _PLATE = (re.compile(rf"{name}(id|name|no|number)?") for name in ("well", "plate"))
-_NUMBER = re.compile(r"-?(0|[1-9]\d{0,11})(\.\d+)?([eE]-\d+)?")
+# A comma is a decimal one, except in such as 1,000, which may be either and so stays text.
+_NUMBER = re.compile(r"-?(?![1-9]\d{0,2},\d{3}$)(0|[1-9]\d{0,11})([.,]\d+)?(e[-+]\d+)?", re.ASCII)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +79,12 @@ def describe(samples: Sequence[Sample]) -> pd.DataFrame:
     metadata = pd.DataFrame([sample.metadata for sample in samples], names, dtype=object)
     metadata = renamed_apart(metadata.where(metadata != "").dropna(axis=1, how="all"), ["image", "group"])
     for name, cells in metadata.items():
-        # Letter case is a slip in typing, but it would make two replicates or two groups of one.
-        cells = metadata[name] = cells.groupby(cells.str.casefold()).transform("first")
-        if all(map(_NUMBER.fullmatch, cells.dropna())):
-            numbers = pd.to_numeric(cells)
-            if numbers.nunique() == cells.nunique() or _DOSE.fullmatch(plain(str(name))):
+        # Letter case and spaces are slips in typing, but would make two replicates or two groups of one.
+        keys = cells.str.normalize("NFKC").str.casefold().str.replace(" ", "")
+        metadata[name] = cells.groupby(keys).transform("first")
+        if all(map(_NUMBER.fullmatch, keys.dropna())):
+            numbers = pd.to_numeric(keys.str.replace(",", "."))
+            if numbers.nunique() == keys.nunique() or _DOSE.fullmatch(plain(str(name))):
                 metadata[name] = numbers
     return pd.DataFrame({"image": names, "group": [sample.group for sample in samples]}, names).join(metadata)
 

@@ -56,7 +56,7 @@ def read_sheet_rows(source: Path, stains: Sequence[str]) -> Iterator[Sample]:
             options["voxel_size"] = size
         if "mask" in options:
             options["mask"] = _typed_path(folder, options["mask"])
-        group = groups.setdefault(name_key(group), group)
+        group = groups.setdefault(name_key(" ".join(normalize("NFKC", group).split())), group)
         yield Sample(cells.get("name", name), path, group, options, metadata=row.others)
 
 

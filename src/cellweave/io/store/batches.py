@@ -2,19 +2,20 @@
 
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeGuard
 
 import pandas as pd
+from cachetools import LRUCache, cached
 
 from cellweave.errors import InputError, reading
 from cellweave.io.samples.sample import Sample, file_name
 from cellweave.io.sheets.reading import decode, read_sheet
 from cellweave.io.store.output import remove_abandoned, remove_own_files, write_file, write_record
 from cellweave.io.store.records import read_record
-from cellweave.io.store.results import Folder, is_result
+from cellweave.io.store.results import Folder, further_table, is_result, result_tables
 
 FORMAT = 1
 SUMMARIES = (
@@ -27,6 +28,9 @@ SUMMARIES = (
     "report.html",
 )
 PATH_OPTIONS = ("model", "score_model", "mask")
+
+type TableOf = Callable[[str, str], pd.DataFrame]
+"""Takes an image's name and a title such as "cells". The table is as corrected in review, or empty."""
 
 _RECORD = "batch.json"
 _OLD_COLUMNS = dict.fromkeys(["image", "group", "result"], "")
@@ -87,6 +91,16 @@ class BatchFolder:
 
     def result(self, name: str) -> Path:
         return self.path / "results" / file_name(name)
+
+    def table_reader(self) -> TableOf:
+        """Return a function that reads the results' tables, and remembers as many as fit in 100 MB."""
+
+        @cached(LRUCache(10**8, lambda table: 8 * table.size + 10**4))
+        def read(name: str, title: str) -> pd.DataFrame:
+            result = self.result(name)
+            return result_tables(result)[0] if title == "cells" else further_table(result, title)
+
+        return read
 
     def settings(self) -> dict[str, Any] | None:
         """Return the settings that the batch was started with, or None if it is new."""

@@ -189,10 +189,14 @@ def result_tables(folder: Path, *, original: bool = False) -> tuple[pd.DataFrame
     return tables["cells"], tables["contacts"]
 
 
-def further_tables(folder: Path) -> dict[str, pd.DataFrame]:
-    """Return a result's `Result.tables`, without reading its labels."""
-    tables = _stage_tables(folder, _last_stage(folder), FURTHER_TABLES)[0]
-    return {name: tables[name] for name in FURTHER_TABLES if name in tables}
+def further_table(folder: Path, name: str) -> pd.DataFrame:
+    """Return one of a result's `Result.tables` without reading its labels; no columns if it has none."""
+    if f"{name}.csv" not in read_run(folder)["files"]:
+        return pd.DataFrame()
+    stage = _last_stage(folder)
+    if not stage.edits:
+        return _original_table(stage_folder(folder, stage), f"{name}.csv")
+    return _stage_tables(folder, stage, [name])[0][name]
 
 
 def result_tissue(folder: Path) -> list[TissueSample]:
