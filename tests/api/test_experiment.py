@@ -166,6 +166,7 @@ def test_a_batch_of_the_first_release_is_exported_without_verdicts(tmp_path):
         ({"crop": "5"}, "crop"),
         ({"spots": "FISH"}, "Ki67"),
         ({"time": 3}, "time"),
+        ({"mask": np.ones((80, 80))}, "as a file"),
         ({"mask": "lost.roi"}, "lost.roi"),
     ],
 )

@@ -59,6 +59,7 @@ def test_a_result_has_its_calls_and_the_report_shows_them(stained, tmp_path):
         "Cell types",
     ):
         assert words in page
+    assert cellweave.measure(*stained, positive="cell_median_GFP").table["positive_GFP"].sum() == 30
     assert not cellweave.measure(*stained, positive={"GFP": 1000}).table["positive_GFP"].any()
 
 

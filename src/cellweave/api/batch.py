@@ -133,6 +133,8 @@ class _Plan:
     @classmethod
     def of(cls, command: str, options: Mapping[str, Any]) -> _Plan:
         rest = dict(options)
+        if not isinstance(rest.get("mask", ""), str | os.PathLike):
+            raise InputError("A batch takes --mask as a file. Save it, and give its path.")
         for name in PATH_OPTIONS:  # workers may be in another folder
             if isinstance(path := rest.get(name), str | os.PathLike) and Path(path).exists():
                 rest[name] = Path(path).resolve() if name == "mask" or Path(path).is_file() else path

@@ -13,7 +13,7 @@ import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.measurement.cell_types import find_types, types_of
-from cellweave.measurement.intensities import unique_names
+from cellweave.measurement.intensities import STATS, unique_names
 from cellweave.measurement.populations import find_threshold
 from cellweave.progress import say
 from cellweave.stack import Channel, Stack
@@ -25,7 +25,10 @@ CALL_OPTIONS = ("positive", "cell_types", "type_markers")
 MOST_TYPES = 40
 _FRAGMENT = 0.25  # of the median size
 
-_PARTS = ("nucleus_mean_", "cytoplasm_mean_", "membrane_mean_", "cell_mean_")
+_PARTS = (
+    "membrane_mean_",
+    *(f"{part}_{stat}_" for part in ("cell", "nucleus", "cytoplasm") for stat in STATS),
+)
 
 
 def parse_calls(

@@ -68,7 +68,10 @@ def find_threshold(values: ArrayLike, images: ArrayLike | None = None) -> float 
     splits = [split for split in splits if split[0] == max(splits)[0]]
     scaled = np.log(sample - sample[0] + 0.1 * span)
     explained = np.array([_explained(scaled, sample > threshold) for *_, threshold in splits])
-    return float(max(compress(splits, explained >= 0.7 * explained.max()))[2])
+    threshold = max(compress(splits, explained >= 0.7 * explained.max()))[2]
+    # In an empty gap, the middle is safest for cells that are corrected later.
+    below, above = values[values <= threshold].max(), values[values > threshold].min()
+    return float(np.sqrt(below * above) if below > 0 else (below + above) / 2)
 
 
 def _sample(values: np.ndarray) -> np.ndarray:

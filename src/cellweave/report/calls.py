@@ -45,7 +45,7 @@ def _marker_section(
     values = table.reindex(columns=[column])[column].dropna().to_numpy(float)
     if not len(values):
         return Section(f"{name}: no calls", f"None of the {noun} has a `{column}`.")
-    option = f"`--positive {column if column.startswith(('cyto', 'mem', 'nuc')) else name}=VALUE`"
+    option = f"`--positive {name if column.startswith('cell_mean_') else column}=VALUE`"
     if threshold is None:
         title = f"{name}: not two populations"
         text = (
