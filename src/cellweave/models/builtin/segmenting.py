@@ -19,20 +19,27 @@ from cellweave.resample import nearest, resample, resample_labels
 
 _LEAST_WIDTH = 12.0
 _TOO_LARGE, _COARSER = 1.8, 3.0  # objects this many times the typical width get a second, coarser look
-_FURTHER = 1.35  # the pixel size of a 2D image's second look, against that of its first
 _SETTLED = 0.8  # a confidence that needs none
+_APART = 1.35  # the ratio between the pixel sizes of a 2D image's three looks
 
 
 def working_pixels(model: Model, stained: StainedVolume, widths: Mapping[str, float]) -> dict[str, float]:
     """Return the side in µm of the network's voxels, for objects of each kind that are `widths` µm wide."""
+    finer = _APART if _blends(model, stained) else 1
+    best = {kind: finer * width for kind, width in model.best_widths.items()}
     # Enlarging adds no detail, and its cost grows with the cube, so small objects go only part of the way.
     pixels = {
-        kind: width / float(np.clip(1.5 * width / stained.spacing[2], _LEAST_WIDTH, model.best_widths[kind]))
+        kind: width / float(np.clip(1.5 * width / stained.spacing[2], _LEAST_WIDTH, best[kind]))
         for kind, width in widths.items()
     }
     finest, coarsest = min(pixels.values()), max(pixels.values())
     # One pass of the network gives both kinds, if their scales are close.
     return pixels if coarsest > 1.6 * finest else dict.fromkeys(pixels, float(np.sqrt(finest * coarsest)))
+
+
+def _blends(model: Model, stained: StainedVolume) -> bool:
+    """A plane has no side views to outvote its errors, so three scales do. Not so in format 1."""
+    return stained.shape[0] == 1 and model.record["format"] > 1
 
 
 def find(
@@ -86,18 +93,18 @@ class _Pass:
         self.model, self.stained, self.pixel = model, stained, pixel
         self.axes = view_axes(stained.grid(pixel))
         self.maps = predict(model, stained.at(pixel), kinds, self.axes, advance) if kinds else {}
-        # A plane has no side views to outvote its errors. Models of format 1 keep the results that they gave.
-        if kinds and stained.shape[0] == 1 and model.record["format"] > 1:
-            self._blend(_FURTHER * pixel)
+        if kinds and _blends(model, stained):
+            self._blend(_APART * pixel, 1 / 2)
+            self._blend(_APART**2 * pixel, 1 / 3)
 
-    def _blend(self, pixel: float) -> None:
-        """Average the maps with those of another scale, but for the widths, which depend on it."""
+    def _blend(self, pixel: float, share: float) -> None:
+        """Mix a share of another scale's maps into these, but for the widths, which depend on the scale."""
         grids = zip(self.stained.placed(self.pixel), self.stained.placed(pixel), strict=True)
         placed = [(size / other, (start - offset) / other) for (size, start), (other, offset) in grids]
         for kind, maps in predict(self.model, self.stained.at(pixel), list(self.maps), self.axes).items():
             for field in set(FIELDS) - {OCTAVES}:
                 own = self.maps[kind][..., field]
-                own[...] = (own + resample(maps[..., field], own.shape, placed=placed) + 1) / 2
+                own[...] = own + share * (resample(maps[..., field], own.shape, placed=placed) - own) + 0.5
 
     def candidates(self, kind: str, nuclei: Objects | None) -> tuple[Candidates, np.ndarray]:
         """Return the candidates, and the foreground map that places their outlines."""
