@@ -16,6 +16,7 @@ from cellweave.objects import Objects
 from cellweave.threads import in_threads
 
 JOIN_LEVELS = (0.95, 0.85, 0.7, 0.5, 0.35)
+_DOUBTFUL, _WORTH_A_TRY, _CLEARLY_BETTER = 0.7, 0.03, 0.2  # a confidence, a join's chance, and a gain
 _FRAGMENT_ODDS = 20  # real cells have folds that pass for walls; a clear wall still parts them
 _PAIRS_AT_ONCE = 4096  # their features then fit the processor's cache
 LEAST_CONFIDENCE = 0.4  # below about AP / (1 + AP), keeping an object lowers the expected AP
@@ -89,24 +90,55 @@ class _JoinChances:
         return chances
 
 
-def join(model: Model, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
-    """Return each basin's group, and the features of each group."""
+def join(model: Model, evidence: Evidence, mend: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Return each basin's group, and the features of each group.
+
+    With `mend`, doubtful neighbours also join if they make a far surer object, as a long rod's halves do.
+    """
     chances = _JoinChances(model, evidence)
     group, pairs, contacts = group_labels(
         evidence.bodies[:, VOXELS], evidence.pairs, evidence.contacts, chances, JOIN_LEVELS
     )
-    return group, evidence.object_features(pairs, contacts, chances(pairs, contacts, group), group)
+    features = evidence.object_features(pairs, contacts, chances(pairs, contacts, group), group)
+    if not mend:
+        return group, features
+    voxels = np.bincount(group, evidence.bodies[:, VOXELS], len(group))
+    confidence = _confidence(model, features, group)
+
+    def if_doubtful(pairs: np.ndarray, contacts: np.ndarray, whole: np.ndarray) -> np.ndarray:
+        return chances(pairs, contacts, whole[group]) * (confidence[pairs] < _DOUBTFUL).all(axis=1)
+
+    whole, pairs, contacts = group_labels(voxels, pairs, contacts, if_doubtful, [_WORTH_A_TRY])
+    joined = whole[group]
+    new = evidence.object_features(pairs, contacts, chances(pairs, contacts, joined), joined)
+    as_parts = np.bincount(whole, np.maximum(confidence - LEAST_CONFIDENCE, 0), len(whole))
+    wins = _confidence(model, new, joined) - LEAST_CONFIDENCE > as_parts + _CLEARLY_BETTER
+    wins &= np.bincount(whole, minlength=len(whole)) > 1
+    features[wins] = new[wins]
+    return np.where(wins[joined], joined, group), features
+
+
+def _confidence(model: Model, features: np.ndarray, group: np.ndarray) -> np.ndarray:
+    confidence, named = np.zeros(len(group)), np.unique(group)
+    confidence[named] = model.object_confidence(features[named])
+    return confidence
 
 
 def find_candidates(
-    model: Model, maps: np.ndarray, kind: str, views: int, flat: bool, nuclei: Objects | None = None
+    model: Model,
+    maps: np.ndarray,
+    kind: str,
+    views: int,
+    flat: bool,
+    nuclei: Objects | None = None,
+    mend: bool = False,
 ) -> Candidates:
     """Return what maps seen along `views` axes hold. If `flat`, each plane has its own objects.
 
     `nuclei`, on the same grid, help to tell which basins make one cell.
     """
     basins, evidence = survey(maps, kind, views, flat, nuclei)
-    group, features = join(model, evidence)
+    group, features = join(model, evidence, mend)
     named, candidate = np.unique(group, return_inverse=True)
     bodies = sum_by_label(candidate, evidence.bodies, len(named))[1:]
     confidence = model.object_confidence(features[named[1:]])

@@ -110,7 +110,8 @@ class _Pass:
         """Return the candidates, and the foreground map that places their outlines."""
         nuclei = nuclei and replace(nuclei, labels=self.stained.labels_at(nuclei.labels, self.pixel))
         maps = self.maps.pop(kind)
-        found = find_candidates(self.model, maps, kind, len(set(self.axes)), len(maps) == 1, nuclei)
+        mend = self.model.record["format"] > 1
+        found = find_candidates(self.model, maps, kind, len(set(self.axes)), len(maps) == 1, nuclei, mend)
         return found, np.ascontiguousarray(maps[..., INSIDE])
 
     def on_image(self, candidates: Candidates, least: float, inside: np.ndarray) -> Objects:
