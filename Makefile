@@ -6,7 +6,7 @@ PYTHON := python$(VERSION)
 # For Cellpose 3 and Mesmer. Under pyenv, .python-version would hide it.
 PYTHON310 := PYENV_VERSION=3.10 python3.10
 
-.PHONY: demo test lint format docs check-corruption check-install check-models check-napari
+.PHONY: demo test lint format docs check-corruption check-install check-models check-napari check-firefox
 
 demo: .venv/base
 	$(BIN)/cellweave demo --out cellweave-demo --overwrite
@@ -42,6 +42,10 @@ check-napari: .venv/test .environments/napari
 	.environments/napari/bin/npe2 validate --imports src/cellweave/napari/napari.yaml
 	xvfb-run -a .environments/napari/bin/pytest checks/test_napari.py
 
+check-firefox: .venv/test .environments/firefox
+	.environments/firefox/bin/pytest checks/test_firefox.py
+
+.environments/firefox: PACKAGES = -e '.[train]' pytest marionette-driver
 .environments/cellpose3: PACKAGES = 'cellpose>=3.1.1.3,<4' packaging
 .environments/cellpose4: PACKAGES = -e '.[cellpose]'
 .environments/instanseg: PACKAGES = -e '.[instanseg]' seaborn

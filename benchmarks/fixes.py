@@ -2,7 +2,7 @@
 
     python benchmarks/fixes.py DATA_FOLDER/suite.csv SCRATCH_FOLDER [fixes] [adds] [tracings] [splits]
 
-The scratch folder keeps each image's result for the next run.
+The scratch folder keeps each image's result for the next run, and gets a row for each trial.
 """
 
 import sys
@@ -50,6 +50,7 @@ def fixes(result, labels, truth, rng):
 
 def adds(result, labels, truth, rng):
     """One click at the deepest free voxel of true objects that lie mostly on background."""
+    labels = np.asarray(cellweave.read_result(result.folder).objects)  # also those on unlabelled ground
     free = np.bincount(truth[labels == 0], minlength=truth.max() + 1)
     bounds = boxes(truth)
     for label in rng.permutation(np.flatnonzero((2 * free > sizes(truth))[1:]) + 1)[:CLICKS]:
@@ -123,9 +124,10 @@ if __name__ == "__main__":
         for name in sys.argv[3:] or trials:
             given = result, labels.astype(np.uint32), case.truth.astype(np.uint32), np.random.default_rng(0)
             rows += [{"trial": name, "kind": row.kind, **found} for found in trials[name](*given)]
+        pd.DataFrame(rows).to_csv(scratch / "trials.csv", index=False)
     table = pd.DataFrame(rows).astype({"right": float})
     for keys in (["trial", "group", "kind"], ["trial", "group"]):
         groups = table.drop(columns={"kind"} - {*keys}).groupby(keys)
         print(groups.mean().assign(count=groups.size()).astype(float).round(3).to_string(na_rep=""))
-    if "seconds" in table:
-        print(table.groupby("group")["seconds"].quantile([0.5, 0.95, 1]).dropna().round(3))
+    for column in table.filter(["seconds", "on the wrong side"]):
+        print(table.groupby("group")[column].quantile([0.5, 0.95, 1]).dropna().round(3))

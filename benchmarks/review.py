@@ -144,6 +144,9 @@ def time_result(browser, folder):
         times = [[timed(page, keys, "xy data-revision") for keys in edits.values()] for _ in range(5)]
         for name, column in zip(edits, np.swapaxes(times, 0, 1), strict=True):
             show(name, column)
+        # Space clicks at the crosshair, which is in the cell that was deleted.
+        adds = [timed(page, "Escape ArrowDown Escape Space d n Space", "xy data-revision") for _ in range(5)]
+        show("add with a click", adds)
         sent = page.evaluate(
             "performance.getEntriesByType('resource').map(r => r.name.includes('/api/') * r.encodedBodySize)"
         )

@@ -61,7 +61,7 @@ def test_the_learn_button_shows_progress_and_changes_and_goes_back(visit, result
         with step("Training") as advance:
             while not finish.wait(0.05):
                 advance(0.4)
-        figures = {"sentence": "It got better."}
+        figures = {"sentence": "It got better.", "improved": True}
         store_resegmentation(read_review(folder), [true_cells(tissue)], b"weights", figures)
         return figures
 

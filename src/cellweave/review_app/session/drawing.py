@@ -19,7 +19,7 @@ from cellweave.words import noun_for
 
 # A neighbour that has this share of the traced area gives way in the other slices too.
 _CROSSED, _CROSSED_REVIEWED = 0.1, 0.5
-_LOOKS = (1.0, True), (1.5, False), (0.7, True)  # the scale of each, and whether it has its own contrast
+_FINER, _COARSER = 0.7, 1.5  # the scales of a second look
 _CONVINCING = 0.5  # a worth that needs no further look
 _CUT = 0.3  # of its worth is left to a candidate that the look's box cuts
 
@@ -77,13 +77,14 @@ def add(result: Reviewed, time: int, point: Sequence[int]) -> Edit:
             f"This result does not say what its image's channels show. Trace the {noun}, or open the labels "
             "again with `--image` and `--nucleus`, `--membrane` or `--cytoplasm`."
         )
-    best, box, mask = 0.0, Region(), np.zeros(0, bool)
-    for scale, own_contrast in _LOOKS:
-        if best < _CONVINCING and (look := look_at(result, time, [point], scale, own_contrast)):
-            is_free = np.isin(result.labels(time, look.box), [0, *strays])
-            worth, found = _clicked(look, np.subtract(point, _corner(look.box)), is_free)
+    best, box, mask, scale = 0.0, Region(), np.zeros(0, bool), 1.0
+    for _ in range(2):
+        if best < _CONVINCING and (look := look_at(result, time, [point], scale, own_contrast=scale <= 1)):
+            place = np.subtract(point, _corner(look.box))
+            worth, found = _clicked(look, place, np.isin(result.labels(time, look.box), [0, *strays]))
             if worth > best:
                 best, box, mask = worth, look.box, found
+            scale = _COARSER if worth and look.is_cut[look.seen.labels[*place]] else _FINER
     if not best:
         raise InputError(f"The model sees no {noun} there. Click nearer to its middle, or trace it.")
     if distance := result.run["settings"].get("expand_um"):  # it has seen the nucleus

@@ -60,13 +60,13 @@ def likely_fix(result: Reviewed, time: int, label: int) -> Fix | None:
     table = result.table(time).query("review == ''")
     if not result.stains or label not in table["label"].to_numpy():
         return None
-    near = table[table["label"].isin(result.neighbours(time, label))]
-    rows = [result.row(time, one) for one in (label, *result.neighbours(time, label)[:1])]
+    neighbours = result.neighbours(time, label)
+    rows = [result.row(time, one) for one in (label, *neighbours[:1])]
     if not (look := look_at(result, time, [end for row in rows for end in corners(row)], CLOSER, False)):
         return None
     seen = replace(look.seen, confidence=look.seen.confidence * ~look.is_cut)
-    voxels = dict(zip(near["label"], near["voxels"], strict=True))
-    fix = suggest_fix(label, result.labels(time, look.box), voxels, seen, result.spacing)
+    near = table[table["label"].isin([label, *neighbours])].set_index("label")
+    fix = suggest_fix(label, result.labels(time, look.box), near, seen, result.spacing)
     corner = [part.start for part in look.box]
     return fix and replace(fix, points=[np.add(point, corner).tolist() for point in fix.points])
 

@@ -46,7 +46,7 @@ class Learner:
         try:
             with watch_progress(self._watch):
                 figures = learn_from_review(self.result.folder, self.result.moved_image)
-            ending = {"outcome": figures["sentence"]}
+            ending = {"outcome": figures["sentence"], "improved": figures["improved"]}
         except _Stopped:
             ending = {"outcome": "Learning was stopped. Nothing has changed."}
         except InputError as error:

@@ -41,7 +41,8 @@ def look_at(result: Reviewed, time: int, points: Points, scale: float, own_contr
     kinds, shape, model = kinds_shown(result.stains), np.array(result.objects.shape), _model(result.start())
     kind = result.kind if result.kind in kinds else kinds[0]
     widths = {kind: scale * _typical_width(result, time, kind)}
-    step = working_pixels(model, StainedVolume({}, result.spacing), widths)[kind] / np.array(result.spacing)
+    blank = StainedVolume({kinds[0]: np.broadcast_to(0, shape)}, result.spacing)  # only its grid counts
+    step = working_pixels(model, blank, widths)[kind] / np.array(result.spacing)
     first, last = np.min(points, axis=0), np.max(points, axis=0)
     sides = np.maximum(step * (_SIDE if shape[0] > 1 else _FLAT_SIDE), last - first + 2 * _MARGIN * step)
     sides, middle = np.clip(sides, 1, shape).astype(int), (first + last + 1) // 2

@@ -93,6 +93,7 @@ function offer() {
   return [el("h3", {}, "Likely fix"), hint(fix.reason), button(text, "F", applyFix, primary)];
 }
 
+let offered;
 onChange(() => {
   const { cell, tab } = app,
     name = cell ? `${noun[0].toUpperCase()}${noun.slice(1)} ${chosen()}` : `No ${noun} chosen`;
@@ -102,5 +103,8 @@ onChange(() => {
     Object.assign(buttons[n], { disabled: needsCell && !cell, ariaPressed: app.tool === name.toLowerCase() || null });
   });
   fill($("details"), cell ? details(cell) : tab !== "audit" && hint("Click one in any view or list."));
-  fill($("offer"), offer());
+  // Rebuilt only when it changes, so that no button is replaced between the press and the release.
+  const now = JSON.stringify([tab, app.tool, chosen(), app.state.revision, app.fix, slices.traced.length]);
+  if (now !== offered) fill($("offer"), offer());
+  offered = now;
 });

@@ -11,7 +11,7 @@ export async function choose(label, frame = true) {
   app.cell = label ? await get("cell", { t: app.time, label }) : null;
   const { row, point } = app.cell ?? {};
   if (app.tool === "merge" || app.tool === "split") app.tool = null;
-  if (frame) slices.before = false;
+  if (frame) Object.assign(slices, { before: false, traced: [] });
   slices.chosen = chosen();
   showFix(null);
   await Promise.all([row && frame ? slices.frame(row, point) : slices.refresh(), list.show(chosen())]);

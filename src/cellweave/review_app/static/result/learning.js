@@ -49,7 +49,7 @@ const goBack = inTurn(async () => {
   await Promise.all([list.restart(), choose(null)]);
 });
 
-function outcome({ sentence, changed, model, edits_since }) {
+function changes({ sentence, changed, model, edits_since }) {
   return [
     hint(sentence),
     el("p", {}, `${number(changed.new)} new, ${number(changed.reshaped)} reshaped, ${number(changed.gone)} gone`),
@@ -65,10 +65,10 @@ function outcome({ sentence, changed, model, edits_since }) {
   ];
 }
 
-function status({ running, step, done, outcome, error }) {
+function status({ running, step, done, outcome, improved, error }) {
   if (running) return [meter(done), hint(`${step}${done ? `: ${Math.round(100 * done)}%` : "…"}`)];
   if (error) return el("p", { className: "problem" }, error);
-  if (app.state.can_learn) return outcome !== app.state.learned?.sentence && !app.state.redo && hint(outcome);
+  if (app.state.can_learn) return outcome && !improved && hint(outcome);
   return [hint("Learning needs PyTorch. Run this, and reload the page:"), el("code", {}, INSTALL)];
 }
 
@@ -85,7 +85,7 @@ onChange(() => {
   fill($("progress"), status(progress));
   // Rebuilt only when it changes, so that the progress does not take a click or a selection away.
   const now = JSON.stringify([learned, slices.before]);
-  if (now !== shown) fill($("learned"), learned && outcome(learned));
+  if (now !== shown) fill($("learned"), learned && changes(learned));
   shown = now;
 });
 $("start-learning").onclick = control("learn");
