@@ -107,7 +107,7 @@ class _Package:
         tensor = Tensor(
             array.transpose(list(map(present.index, self.axes))), [a.id for a in self.axes.values()]
         )
-        return Sample({self.description.inputs[0].id: tensor}, dict(statistics), None)
+        return Sample(id=None, members={self.description.inputs[0].id: tensor}, stat=dict(statistics))
 
     def _predict(self, pipeline: Any, plane: np.ndarray, statistics: Mapping[Any, Any]) -> np.ndarray:
         """Return the CYX output for a CYX plane, which is padded to a size that it takes, or else tiled."""
@@ -118,14 +118,14 @@ class _Package:
         )
         sample, source = self._sample(padded, statistics), self.description.inputs[0].id
         if padded.shape[1:] == fit:
-            result = pipeline.predict_sample_without_blocking(
+            result = pipeline.predict_without_blocking(
                 sample, skip_input_padding=True, skip_output_cropping=True
             )
         elif "labels" in self.layers:
             raise InputError(f"{self.name} takes only {fit} pixels, and labels cannot be tiled. Use --crop.")
         else:
             block = {**sample.shape[source], self.axes["y"].id: fit[0], self.axes["x"].id: fit[1]}
-            result = pipeline.predict_sample_with_fixed_blocking(sample, {source: block})
+            result = pipeline.predict_with_fixed_blocking(sample, {source: block})
         maps = result.members[self.description.outputs[0].id].data.transpose(..., "y", "x").to_numpy()
         maps = maps.reshape(-1, *maps.shape[-2:])
         if maps.shape != (len(self.layers), *padded.shape[1:]):
