@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -6,6 +8,7 @@ import cellweave
 from cellweave.labels.grouping import group_labels
 from cellweave.models.builtin import joining, sums
 from cellweave.models.builtin.model import load_model
+from cellweave.pipeline.channels import read_stained
 
 
 @pytest.mark.parametrize("flat", [False, True])
@@ -31,7 +34,20 @@ def test_a_large_image_that_is_read_again_in_slabs_gives_the_same_labels(phantom
     expected = cellweave.segment(image, **options)
     monkeypatch.setattr("cellweave.pipeline.normalise._LARGE", 0)
     monkeypatch.setattr("cellweave.models.stained._SLAB_VOXELS", 50_000)
-    result = cellweave.segment(image, **options)
+    read, is_held = [], []
+
+    def read_and_watch(*arguments):
+        read.append(weakref.ref(stained := read_stained(*arguments)))
+        return stained
+
+    def watch(step, done):
+        if step == "Segmenting" and done:
+            is_held.append(read[0]() is not None)
+
+    monkeypatch.setattr("cellweave.pipeline.normalise.read_stained", read_and_watch)
+    with cellweave.watch_progress(watch):
+        result = cellweave.segment(image, **options)
+    assert set(is_held) == {False}
     assert len(expected.table) >= 10
     assert np.array_equal(result.cells, expected.cells)
     assert np.array_equal(result.nuclei, expected.nuclei)

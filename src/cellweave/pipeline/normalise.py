@@ -105,7 +105,7 @@ def normalise(
         image.read_in_parts(budget)
     elif roles:
         with step("Reading", budget.seconds):
-            _ = image.stained
+            image.stained  # noqa: B018 (a name for it would keep the pixels from being freed)
     yield image
     image.release()
 
