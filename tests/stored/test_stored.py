@@ -89,6 +89,21 @@ def test_a_study_with_its_history(tmp_path):
     assert history(study)["redo"]["text"] == "the rejection of gel/a"
 
 
+def test_a_result_with_spots_places_and_a_drawn_cell(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("format-2"), tmp_path / "second") / "result"
+    result = cellweave.read_result(folder)
+    assert result.table[["review", "spots_GFP", "positive_GFP"]].to_numpy().tolist() == [
+        ["accepted", 1, True],
+        ["", 1, False],
+        ["merged", 2, False],
+        ["added", 0, False],
+    ]
+    assert np.bincount(result.cells.ravel())[[1, 2, 3, 5]].tolist() == result.table["voxels"].tolist()
+    assert sorted(result.tables["spots"]["label"]) == [1, 2, 3, 3]
+    assert {"organoids", "neighbours"} <= result.tables.keys()
+    assert Reviewed(folder).image.channels == ("DAPI", "GFP")
+
+
 def test_a_batch_and_a_score_model():
     assert BatchFolder(Path("batch")).settings() == {"command": "isolate", "recipe": "A12"}
     assert cellweave.read_result("batch/results/gel__a").table["voxels"].tolist() == [117]
