@@ -6,7 +6,7 @@ PYTHON := python$(VERSION)
 # For Cellpose 3 and Mesmer. Under pyenv, .python-version would hide it.
 PYTHON310 := PYENV_VERSION=3.10 python3.10
 
-.PHONY: demo test lint format docs check-corruption check-install check-models check-napari check-firefox
+.PHONY: demo test lint format docs check-accuracy check-corruption check-install check-models check-napari check-firefox
 
 demo: .venv/base
 	$(BIN)/cellweave demo --out cellweave-demo --overwrite
@@ -27,6 +27,9 @@ format: .venv/test
 
 docs: .venv/base
 	$(BIN)/typer cellweave.cli utils docs --name cellweave --title Commands --output docs/commands.md
+
+check-accuracy: .venv/test
+	$(BIN)/pytest -s checks/test_accuracy.py
 
 # These take minutes or install many GB, so CI leaves them out.
 check-corruption: .venv/test

@@ -29,7 +29,7 @@ from cellweave.simulate.tissue import Tissue
 
 # The tissue, the stack with one cell, and how many images a batch and a study have.
 SIZES = {
-    "small": ((24, 128, 128), (24, 128, 128), 2, 12),
+    "small": ((24, 128, 128), (24, 128, 128), 4, 12),
     "large": ((160, 1024, 1024), (128, 2048, 2048), 40, 600),
 }
 IMAGE, ROLES, OUT = "image.ome.tif", {"nucleus": 0, "membrane": 1}, {"out": "out", "overwrite": True}
@@ -37,6 +37,9 @@ VIEWS = dict.fromkeys(("xy", "xz", "yz"), "truth.ome.tif")
 FEATURES = {
     "info": ("info", [IMAGE], {}),
     "segment": ("segment", [IMAGE], ROLES | OUT | {"out": "result"}),
+    "segment --expand": ("segment", [IMAGE], OUT | {"nucleus": 0, "expand": 3}),
+    "segment --mask": ("segment", [IMAGE], ROLES | OUT | {"mask": "mask.ome.tif", "min_size": 50}),
+    "segment --adapt": ("segment", [IMAGE], ROLES | OUT | {"adapt": True}),
     "compose": ("compose", [], VIEWS | OUT),
     "compose --method paper": ("compose", [], VIEWS | OUT | {"method": "paper"}),
     "planes": ("planes", [IMAGE], ROLES | OUT),
@@ -45,11 +48,27 @@ FEATURES = {
     "calibrate": ("calibrate", [[IMAGE]], ROLES | OUT | {"out": "out.json", "noise": "0.1"}),
     "measure": ("measure", ["truth.ome.tif"], {"image": IMAGE} | OUT),
     **{
+        f"measure {command_option}": ("measure", ["truth.ome.tif"], {"image": IMAGE} | OUT | more)
+        for command_option, more in {
+            "--spots": {"spots": "0"},
+            "--positive": {"positive": "0,1"},
+            "--cell-types": {"cell_types": "auto"},
+            "--expand": {"expand": 3},
+        }.items()
+    },
+    **{
         f"export --to {to}": ("export", ["result"], {"to": to} | OUT)
         for to in ("obj", "glb", "ome-zarr", "anndata", "imagej", "geojson")
     },
     "train": ("train", [IMAGE], ROLES | OUT | {"cells": "truth.ome.tif", "steps": 50, "out": "out.onnx"}),
-    "batch": ("batch", ["batch"], ROLES | OUT),
+    "train, a few cells": (
+        "train",
+        [IMAGE],
+        ROLES | OUT | {"cells": "few.ome.tif", "steps": 50, "out": "out.onnx"},
+    ),
+    "batch": ("batch", ["batch"], ROLES | OUT | {"out": "batched"}),
+    "export a batch": ("export", ["batched"], {"to": "anndata"} | OUT),
+    "batch --positive": ("batch", ["batch"], ROLES | OUT | {"positive": "0", "control": "control"}),
     "isolate": ("isolate", ["cell.ome.tif"], OUT),
     "study run": ("study.run", ["stacks"], OUT | {"out": "study"}),
     "study evaluate": ("study.evaluate", ["study"], {}),
@@ -63,16 +82,21 @@ def make_inputs(folder, shape, cell_shape, images, stacks):
     tissue = Tissue(diameter=34, outline="patches", inequality=0.2)
     specimen = simulate((120, 256, 256), tissue, Stains(), Microscope(), seed=41)
     tile, rng = (specimen.image[:2] * 1000 + 100).clip(0).astype(np.uint16), np.random.default_rng(41)
-    (folder / "batch").mkdir(parents=True)
+    groups = [folder / "batch" / name for name in ("control", "treated")]
+    for group in groups:
+        group.mkdir(parents=True)
     for number in range(images):
         y, x = rng.integers(128, size=2)
         part = tile[:, :24, y : y + 128, x : x + 128]
-        write_ome_tiff(folder / "batch" / f"{number}.ome.tif", part, "CZYX", (1, 0.5, 0.5))
+        write_ome_tiff(groups[number % 2] / f"{number}.ome.tif", part, "CZYX", (1, 0.5, 0.5))
     more = [(0, max(new - old, 0)) for new, old in zip(shape, tile.shape[1:], strict=True)]
     box = (..., *map(slice, shape))
     write_ome_tiff(folder / IMAGE, np.pad(tile, [(0, 0), *more], "symmetric")[box], "CZYX", (1, 0.5, 0.5))
     truth = cellweave.compose(*[np.pad(specimen.cells, more, "symmetric")[box]] * 3).cells
     write_ome_tiff(folder / "truth.ome.tif", truth, "ZYX", (1, 0.5, 0.5))
+    few = np.isin(truth, rng.choice(truth.max(), 20, replace=False) + 1)
+    write_ome_tiff(folder / "few.ome.tif", truth * few, "ZYX", (1, 0.5, 0.5))
+    write_ome_tiff(folder / "mask.ome.tif", (truth > truth.max() // 2).astype(np.uint8), "ZYX", (1, 0.5, 0.5))
     cell = single_cell(KINDS[0], (), rng, np.minimum(cell_shape, (64, 512, 512)).tolist()).actin
     for axis, side in enumerate(cell_shape):
         cell = cell.repeat(side // cell.shape[axis], axis)
@@ -105,7 +129,7 @@ def command_line(feature):
     name, arguments, options = FEATURES[feature]
     words = [*name.split("."), *np.hstack([[], *arguments])]
     for option, value in options.items():
-        words += [f"--{option}"] if value is True else [f"--{option}", value]
+        words += [f"--{option.replace('_', '-')}", *([] if value is True else [value])]
     return words
 
 

@@ -1,7 +1,7 @@
 """Time meshing against zmesh, and check every mesh with trimesh.
 
 pip install zmesh trimesh
-python benchmarks/meshes.py ../shared/data/labels-only/meristem.tif
+python benchmarks/meshes.py DATA_FOLDER/labels-only/meristem.tif
 """
 
 import sys

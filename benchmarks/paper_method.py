@@ -1,6 +1,6 @@
 """Time `--method paper` beside 3DCellComposer, and measure its memory on 20,000 cells.
 
-    python benchmarks/paper_method.py ../shared/data/views/worm --peer "PYTHON ../shared/bench/peers.py"
+    python benchmarks/paper_method.py DATA_FOLDER/views/worm --peer COMMAND
 
 The peer is any command that takes `3dcellcomposer FOLDER` and prints JSON with "seconds" and "ap50".
 """

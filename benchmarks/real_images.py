@@ -1,72 +1,114 @@
-"""Accuracy of `segment`, with defaults, on a list of real images, by kind.
+"""Accuracy on the suite of real images, by kind: of cellweave, of classical pipelines, or of your own model.
 
-    python benchmarks/real_images.py DATA_FOLDER/suite.csv [--ladder] [--model FILE]
+    python benchmarks/real_images.py DATA_FOLDER                          cellweave, with defaults
+    python benchmarks/real_images.py DATA_FOLDER --classical              the pipelines of classical.py
+    python benchmarks/real_images.py DATA_FOLDER --model cellpose:WEIGHTS [--model-python ENVIRONMENT]
+    python benchmarks/real_images.py DATA_FOLDER --labels FOLDER          any program's FOLDER/KIND/NAME.tif
 
-The list has the columns kind, stem, roles, voxel_size and partial. STEM.image.ome.tif lies beside
-STEM.labels.ome.tif. --ladder also gives each image's best AP50 over widths half an octave apart.
+DATA_FOLDER holds the sets of datasets.toml; a CSV list of your own images does too (see `datasets.cases`).
+The column `seen` says what the built-in model was trained on from the same set.
+--ladder also gives each image's best AP50 over widths half an octave apart.
 """
 
 import argparse
 from pathlib import Path
 
+import classical
 import numpy as np
 import pandas as pd
 import tifffile
+from datasets import cases
 from scipy.stats import mannwhitneyu
 
 import cellweave
-from cellweave.labels.pairs import overlaps
-from cellweave.quality.reference import accuracy
+from cellweave.quality.reference import best_ious
 
 LADDER = 2.0 ** np.array([-1, -0.5, 0.5, 1])
 
 
-def counted(result, truth, partial):
-    """Return the labels, less those that lie mostly where partial labels say nothing."""
-    labels = np.asarray(result.objects)
-    if not partial:
-        return labels
-    return labels * (2 * np.bincount(labels.ravel(), truth.ravel() > 0) > np.bincount(labels.ravel()))[labels]
+def scores(case, labels):
+    score = case.accuracy(labels)
+    return {"AP50": score.ap50, "mAP": score.mean_ap}
 
 
-def objects(result, labels, truth):
-    true, found, shared = overlaps(truth, labels)
-    union = np.bincount(true, shared)[true] + np.bincount(found, shared)[found] - shared
-    table = result.table[result.table["label"].isin(found)]
-    return table[["confidence"]].assign(right=table["label"].isin(found[(true > 0) & (2 * shared > union)]))
+def by_model(images, ladder=False, **options):
+    """Return the figures of one kind's images under `cellweave.segment`."""
+    rows, confidence, right = [], [], []
+    for case in images:
+        given = case.roles | options | {"voxel_size": case.voxel_size}
+        result = cellweave.segment(case.image, **given)
+        rows.append(scores(case, labels := case.counted(result.objects)))
+        confidence += result.table.set_index("label")["confidence"][np.unique(labels[labels > 0])].tolist()
+        right += (best_ious(case.truth, labels) > 0.5).tolist()
+        if ladder:
+            kind = "nuclei" if result.cells is None else "cells"
+            widths = LADDER * result.run["details"][0][f"width_of_{kind}_um"]
+            others = (cellweave.segment(case.image, diameter=width, **given).objects for width in widths)
+            rows[-1]["best width"] = max(case.accuracy(found).ap50 for found in (labels, *others))
+    return {**pd.DataFrame(rows).mean(), **trust(np.array(confidence), np.array(right, bool))}
 
 
-def trust(rows):
-    right, wrong = rows.confidence[rows.right], rows.confidence[~rows.right]
+def trust(confidence, is_right):
+    right, wrong = confidence[is_right], confidence[~is_right]
     enough = min(len(right), len(wrong)) >= 5
-    gaps = np.bincount((rows.confidence * 9.999).astype(int), rows.confidence - rows.right)
+    gaps = np.bincount((confidence * 9.999).astype(int), confidence - is_right)
     auc = mannwhitneyu(right, wrong).statistic / len(right) / len(wrong) if enough else np.nan
-    return pd.Series({"AUC": auc, "calibration error": np.abs(gaps).sum() / len(rows)})
+    return {"AUC": auc, "calibration error": np.abs(gaps).sum() / max(len(confidence), 1)}
 
 
-def measure(case, folder, asked):
-    options = dict(role.split("=") for role in case.roles.split()) | {"model": asked.model}
-    options["voxel_size"] = tuple(map(float, case.voxel_size.split())) or None
-    image, partial = folder / f"{case.stem}.image.ome.tif", case.partial == "1"
-    result = cellweave.segment(image, **options)
-    truth = tifffile.imread(folder / f"{case.stem}.labels.ome.tif").reshape(result.objects.shape)
-    score = accuracy(truth, labels := counted(result, truth, partial))
-    row = {"kind": case.kind, "3D": len(truth) > 1, "AP50": score.ap50, "mAP": score.mean_ap}
-    if asked.ladder:
-        width = next(value for key, value in result.run["details"][0].items() if key.startswith("width_of"))
-        others = (cellweave.segment(image, diameter=width * factor, **options) for factor in LADDER)
-        row["best"] = max(score.ap50, *(accuracy(truth, counted(r, truth, partial)).ap50 for r in others))
-    return row, objects(result, labels, truth).assign(kind=case.kind)
+def by_classical(images):
+    """Return the figures under the best parameters. Images with other stains get their own."""
+    rows = pd.DataFrame(
+        {"roles": " ".join(case.roles), "parameters": name, **scores(case, labels)}
+        for case in images
+        for name, labels in classical.segmentations(case)
+    )
+    means = rows.groupby(["roles", "parameters"])["AP50"].mean()
+    best = rows.set_index(["roles", "parameters"]).loc[means.groupby("roles").idxmax()]
+    return {**best.mean(), "parameters": "; ".join(best.index.unique("parameters"))}
+
+
+def by_files(images, folder):
+    paths = [folder / case.kind / case.image.name.replace(".image.ome", "") for case in images]
+    return dict(pd.DataFrame(map(scores, images, map(tifffile.imread, paths))).mean())
+
+
+def by_kind(suite, measure):
+    """Return a row for each kind, and the means of the 3D and of the 2D kinds, which all count the same."""
+    groups = {}
+    for case in suite:
+        groups.setdefault(case.kind, []).append(case)
+    table = pd.DataFrame(
+        [
+            {"in": "3D" if len(images[0].truth) > 1 else "2D", "images": len(images), "seen": images[0].seen}
+            | measure(images)
+            for images in groups.values()
+        ],
+        list(groups),
+    )
+    return table, table.select_dtypes(float).groupby(table["in"], sort=False).mean()
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("listing", type=Path)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--kinds", nargs="+", default=())
     parser.add_argument("--ladder", action="store_true")
-    parser.add_argument("--model", default="builtin")
-    arguments = parser.parse_args()
-    cases = pd.read_csv(arguments.listing, keep_default_na=False, dtype=str).itertuples()
-    images, found = zip(*(measure(case, arguments.listing.parent, arguments) for case in cases), strict=True)
-    kinds = pd.DataFrame(images).groupby("kind", sort=False).mean()
-    kinds = kinds.join(pd.concat(found).groupby("kind")[["confidence", "right"]].apply(trust))
-    print(kinds.round(3).to_string(), kinds.groupby("3D").mean().round(3).to_string(), sep="\n")
+    parser.add_argument("--model-python")
+    parser.add_argument("--device", default="cpu")
+    chosen = parser.add_mutually_exclusive_group()
+    chosen.add_argument("--model", default="builtin")
+    chosen.add_argument("--classical", action="store_true")
+    chosen.add_argument("--labels", type=Path)
+    asked = parser.parse_args()
+
+    def measure(images):
+        if asked.classical:
+            return by_classical(images)
+        if asked.labels:
+            return by_files(images, asked.labels)
+        options = {"model": asked.model, "model_python": asked.model_python, "device": asked.device}
+        return by_model(images, asked.ladder, **options)
+
+    for table in by_kind(cases(asked.data, asked.kinds), measure):
+        print(table.round(3).to_string(na_rep=""))
