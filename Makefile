@@ -26,7 +26,7 @@ format: .venv/test
 	$(BIOME) check --write
 
 docs: .venv/base
-	$(BIN)/typer cellweave.cli utils docs --name cellweave --title Commands --output docs/commands.md
+	$(BIN)/python docs/scripts/commands.py > docs/commands.md
 
 check-accuracy: .venv/test
 	$(BIN)/pytest -s checks/test_accuracy.py

@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import re
+import runpy
 import shlex
 import shutil
 import signal
@@ -156,13 +157,14 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_reference_has_each_command_as_it_is():
-    parts = re.split(r"^#+ `(cellweave.*)`$", TEXTS["commands"], flags=re.MULTILINE)
-    sections = {"cellweave": parts[0], **dict(zip(parts[1::2], parts[2::2], strict=True))}
-    assert list(sections) == list(COMMANDS), "run `make docs`"
-    for name, command in COMMANDS.items():
-        listed = re.findall(r"--[\w-]+", " ".join(re.findall(r"^\* `(.*?)`", sections[name], re.MULTILINE)))
-        assert set(listed) == options(command) | {"--help"}, "run `make docs`"
-        assert all(item.help in sections[name] for item in [command, *command.params]), "run `make docs`"
+    page = runpy.run_path(str(ROOT / "docs/scripts/commands.py"))["page"]()
+    assert TEXTS["commands"].strip() == page, "run `make docs`"
+    sections = re.split(r"^## `", page.partition("## Shared options")[0], flags=re.MULTILINE)[1:]
+    leaves = {name: command for name, command in COMMANDS.items() if not hasattr(command, "commands")}
+    for (name, command), section in zip(leaves.items(), sections, strict=True):
+        assert section.startswith(name)
+        assert options(command) <= set(re.findall(r"--[\w-]+", section))
+        assert all(item.help in page or item.help.startswith("As in ") for item in command.params)
 
 
 def test_the_reference_has_each_public_name_with_its_arguments():

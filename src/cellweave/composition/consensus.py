@@ -1,4 +1,15 @@
-"""Consensus composition: every 2D region votes that its pixels belong to one cell."""
+"""Consensus composition: every 2D region votes that its pixels belong to one cell.
+
+1. `depth`: each voxel's distances to its regions' outlines are added up, so cells are hills.
+2. Each voxel climbs to a peak, never across a face that all views call a border (`faces`).
+3. `merging`: touching basins join if their voxels in a common plane mostly lie in one region.
+4. `voting`: each region votes for the cell that fills most of it, or abstains if it spans several. The 26
+   neighbours then decide each disputed voxel, which removes combs and stripes. Background counts less
+   there, because 2D models miss more than they invent.
+5. Each connected piece gets its `support` as its confidence, and pieces with little are removed.
+
+Perfect masks give back their cells exactly, and the labels do not depend on how regions are numbered.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""Cells from the XY view alone: chains of regions that match from slice to slice."""
+"""Cells from the XY view alone: chains of regions that match from slice to slice.
+
+Links are made best IoU first, and a chain is cut at a waist. A link can skip one slice, which bridges a
+missed region and mends a halved or merged one.
+"""
 
 import numba
 import numpy as np

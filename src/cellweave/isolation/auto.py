@@ -1,4 +1,12 @@
-"""The recipe `auto`: choose the object on a coarse grid, then outline it at half its own brightness."""
+"""The recipe `auto`: choose the object on a coarse grid, then outline it at half its own brightness.
+
+Its steps, as reports name them:
+
+T  Smooth just enough to lift the object clear of the noise, and cut it at half its brightness.
+C  Keep what is joined to the object, if only by a corner or across a gap of one voxel.
+F  Fill cavities, and holes that are not as dark as the background. Add the nucleus, if there is a stain.
+D  With a nucleus, cut off a larger body that hangs on by a neck and holds no nucleus.
+"""
 
 import time
 

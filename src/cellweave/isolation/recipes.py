@@ -1,4 +1,9 @@
-"""Recipes as sequences of steps, and running several on one stack without doing any step twice."""
+"""Recipes as sequences of steps, and running several on one stack without doing any step twice.
+
+Voxels are connected by their faces. E deletes components that touch a side, but not the first or last slice.
+F fills background that touches none of the six faces. L keeps the largest component; of equals, the first.
+M1 and M2 use a cube of 3 × 3 × 3 voxels, and ignore positions beyond the volume.
+"""
 
 import re
 import time

@@ -61,7 +61,11 @@ class Levels:
 
 
 def minimum_error(levels: Levels, candidates: range) -> Threshold:
-    """T1: the threshold at which two normal distributions fit best (Kittler and Illingworth, 1986)."""
+    """T1: the threshold at which two normal distributions fit best (Kittler and Illingworth, 1986).
+
+    With P the share of voxels up to t, and s0 and s1 the standard deviations below and above it,
+    J = P ln(s0 / P) + (1 - P) ln(s1 / (1 - P)). The lowest local minimum wins, or else the lowest J.
+    """
     # Python's integers keep the sums exact, so that candidates which split alike get the very same J.
     counts = levels.histogram.tolist()
     sums = [list(accumulate(n * value**power for value, n in enumerate(counts))) for power in range(3)]
@@ -84,7 +88,11 @@ def minimum_error(levels: Levels, candidates: range) -> Threshold:
 
 
 def stable_state(levels: Levels, candidates: range, min_size: int) -> Threshold:
-    """T2: the threshold at which the number of large objects stops changing (Pikaz and Averbuch, 1996)."""
+    """T2: the threshold at which the number of large objects stops changing (Pikaz and Averbuch, 1996).
+
+    n counts the components above `min_size` voxels, and f the foreground. dn and df are their relative falls
+    to the next candidate. The least df wins where both are small, or else the place where dn bends least.
+    """
     thresholds = np.array(candidates)
     f = levels.array.size - levels.histogram.cumsum()[thresholds]
     n = count_objects(levels.array, thresholds, f, min_size)

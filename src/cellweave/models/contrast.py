@@ -1,4 +1,8 @@
-"""Contrast, set once per stack and channel."""
+"""Contrast, set once per stack and channel.
+
+It spans the 1st to the 99.8th percentile of the voxels that are not padding. If the top of that range is only
+noise around a few objects, their brightness is used instead. A small, very bright speck does not count.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple

@@ -1,4 +1,15 @@
-"""The tables of a study's SQLite file. docs/files.md describes them."""
+"""The tables of a study's SQLite file, whose version is `PRAGMA user_version`. Each has a row per:
+
+meta     Setting of the whole study, as JSON
+listed   Stack of the folder or sheet, with its group, path and any error
+stacks   Segmented stack, with its shape, voxel size and a digest of its pixels
+results  Stack and recipe, with a digest of the mask
+arrays   Set of projections, curve or mask (one bit a voxel), as zlib-compressed .npy data
+stains   Stack and recipe, with its intensities and its nucleus's shape as JSON
+entries  Outline, verdict, rejection or note ever saved. The view `counted` has those that apply now
+
+Each row ends in a `checksum`, so change a study only through `Study`.
+"""
 
 FORMAT = 2
 

@@ -1,4 +1,19 @@
-"""`edits.jsonl`: the log of a review, one JSON object a line. docs/files.md describes the format."""
+"""`edits.jsonl`: the log of a review, one JSON object a line. It only grows.
+
+The first line has `format` and `result`, the finishing time and object count of its run. Each other line has
+`number` (from 1), `op` and `at` (UTC), and every line a `checksum`. A last line without its newline is left
+from a crash, and is ignored. `edits.count` holds how many were saved. The further fields depend on `op`:
+
+accept, delete       `time`, and one of `labels`
+merge                `time`, `labels` (kept, gone), and the new `rows` of cells.csv and their `contacts`
+split                The same, with `labels` (old, new). `part` has the new label's voxels: a `shape`, and
+                     `bits` (packed in C order, zlib, base64), placed at `corner` (z, y, x)
+add, draw            The same. The first of `labels` gets `part`, and the mask `erased` becomes background
+learn                `round` and `figures`. From here on, the labels are those of `learned-ROUND/`
+sample               An audit's `cells`, as (time, label) in random order, and `population`
+judge                `position` in the latest sample, and `right`
+undo, redo, abandon  None
+"""
 
 import base64
 import json
