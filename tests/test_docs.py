@@ -138,7 +138,9 @@ def test_commands_and_options_that_are_named_exist(page):
         assert set(re.findall(r"--[\w-]+", rest)) <= options(COMMANDS[name])
     if page != "3dcellcomposer":  # which lists that program's options too
         known = {"--help"}.union(*map(options, COMMANDS.values()))
-        assert set(re.findall(r"`(--[\w-]+)", text)) - known <= {"--start"}  # of a training script
+        for script in [*ROOT.glob("benchmarks/*.py"), *ROOT.glob("training/*.py")]:
+            known.update(re.findall(r'"(--[\w-]+)"', script.read_text(encoding="utf-8")))
+        assert set(re.findall(r"`(--[\w-]+)", text)) <= known
 
 
 def without_prose(text):
