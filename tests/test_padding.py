@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cellweave.padding import padding_value
+from cellweave.padding import padding_value, within_margins
 
 
 @pytest.fixture
@@ -35,3 +35,17 @@ def test_the_black_around_cut_out_objects_is_background(camera):
     assert padding_value(camera * (camera > 2200)) is None
     assert padding_value((camera > 2200) * 255) is None
     assert padding_value(np.zeros((3, 9, 9))) is None
+
+
+def test_margins_are_found_even_where_the_noise_reaches_zero(camera):
+    noisy = np.maximum(camera, np.percentile(camera, 10)) - np.percentile(camera, 10)
+    padded = np.pad(noisy, [(0, 1), (4, 0), (2, 3)])
+    assert padding_value(padded) is None
+    np.testing.assert_array_equal(padded[within_margins([padded, 0 * padded])], noisy)
+
+
+def test_empty_space_around_a_specimen_is_no_margin():
+    distance = np.linalg.norm(np.indices((20, 20, 20)) - 10, axis=0)
+    ball, cube = np.maximum(7 - distance, 0), np.pad(np.ones((14, 14, 14)), 3)
+    for image in (ball, cube, 0 * cube):
+        assert image[within_margins([image])].shape == image.shape

@@ -1,5 +1,7 @@
 """Telling voxels that hold no data from the background: padding, masked regions and blank planes."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 _SAMPLE = 500_000
@@ -26,3 +28,25 @@ def padding_value(image: np.ndarray) -> float | None:
     reach = max((bright - middle) / 2.5, (peak - middle) / 3.3)
     has_background = 2 * len(rest) > len(values) or reach > middle - dark
     return float(lowest) if has_background else None
+
+
+def within_margins(volumes: Collection[np.ndarray]) -> tuple[slice, ...]:
+    """Return the window inside the blank margins that all the volumes have.
+
+    A margin ends in a straight cut through the picture. Empty space around a specimen does not.
+    """
+    window = []
+    for axis in range(3):
+        facing = [np.moveaxis(volume, axis, 0) for volume in volumes]
+        start, end = (_margin([volume[::way] for volume in facing]) for way in (1, -1))
+        window.append(slice(start, len(facing[0]) - end))
+    return tuple(window)
+
+
+def _margin(volumes: list[np.ndarray]) -> int:
+    for depth, planes in enumerate(zip(*volumes, strict=True)):
+        data = [plane[plane != volume[0, 0, 0]] for plane, volume in zip(planes, volumes, strict=True)]
+        if len(values := max(data, key=len)):
+            is_cut = depth and 3 * len(values) > planes[0].size and len(np.unique(values)) > _LEAST_LEVELS
+            return depth if is_cut else 0
+    return 0

@@ -14,6 +14,7 @@ from cellweave.models.builtin.maps import FIELDS, INSIDE, OCTAVES, predict, turn
 from cellweave.models.builtin.model import Model
 from cellweave.models.stained import StainedVolume
 from cellweave.objects import Objects
+from cellweave.padding import within_margins
 from cellweave.progress import Advance
 from cellweave.resample import nearest, resample, resample_labels
 
@@ -50,6 +51,19 @@ def find(
     least: float = LEAST_CONFIDENCE,
 ) -> dict[str, Objects]:
     """Return the objects of each kind in `widths` with at least that confidence, each one connected piece."""
+    window = within_margins(stained.channels.values())
+    inner = stained.part(window)
+    if inner.shape == stained.shape or stained.whole or stained.nuclei is not None:
+        return _find(model, stained, widths, advance, least)
+    # The network keeps objects that the border cuts, but doubts those that a blank margin cuts.
+    margins = [(span.start, side - span.stop) for span, side in zip(window, stained.shape, strict=True)]
+    found = _find(model, inner, widths, advance, least)
+    return {kind: replace(objects, labels=np.pad(objects.labels, margins)) for kind, objects in found.items()}
+
+
+def _find(
+    model: Model, stained: StainedVolume, widths: Mapping[str, float], advance: Advance, least: float
+) -> dict[str, Objects]:
     found: dict[str, Objects] = {}
     if stained.nuclei is not None:
         found["nuclei"] = Objects(stained.nuclei, np.sign(np.arange(stained.nuclei.max(initial=0) + 1.0)))
