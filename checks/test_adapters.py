@@ -51,6 +51,7 @@ def library(request, tmp_path_factory):
 
 
 def run(model, image, kinds):
+    image = image / 128 if model.percentiles else image  # such a model is given volumes that are normalised
     scene = StainedVolume({"nucleus": image[0], "membrane": image[1]}, (1, 0.5, 0.5))
     widths = {kind: 0.5 * model.widths.get(kind, 20) for kind in kinds}
     masks = run_views(model, scene, widths, dict.fromkeys(kinds, (1, 0, 0)))
