@@ -211,3 +211,13 @@ def test_the_demo_is_accurate_offline_and_keeps_its_image(cli, tmp_path, monkeyp
 def test_segmenting_needs_no_pytorch():
     code = "import sys, cellweave; cellweave.segment; print('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_blank_margins_change_nothing():
+    image = noisy(100 * (balls((1, 64, 64), (1, 1, 1), [(0, 2, 16), (0, 44, 20), (0, 30, 61)], 8) > 0))[0]
+    plain, padded = (
+        cellweave.segment(plane, nucleus=0, voxel_size=(1, 1), diameter=16).nuclei.squeeze()
+        for plane in (image, np.pad(image, 5))
+    )
+    assert plain.max() == 3
+    assert (padded != np.pad(plain, 5)).sum() < 5

@@ -52,8 +52,8 @@ def find(
 ) -> dict[str, Objects]:
     """Return the objects of each kind in `widths` with at least that confidence, each one connected piece."""
     window = within_margins(stained.channels.values())
-    inner = stained.part(window)
-    if inner.shape == stained.shape or stained.whole or stained.nuclei is not None:
+    inner, is_block = stained.part(window), stained.whole not in ((), stained.shape)
+    if inner.shape == stained.shape or is_block or stained.nuclei is not None:
         return _find(model, stained, widths, advance, least)
     # The network keeps objects that the border cuts, but doubts those that a blank margin cuts.
     margins = [(span.start, side - span.stop) for span, side in zip(window, stained.shape, strict=True)]
