@@ -21,13 +21,12 @@ from cellweave.resample import nearest, resample, resample_labels
 _LEAST_WIDTH = 12.0
 _TOO_LARGE, _COARSER = 1.8, 3.0  # objects this many times the typical width get a second, coarser look
 _SETTLED = 0.8  # a confidence that needs none
-_APART = 1.35  # the ratio between the pixel sizes of a 2D image's three looks
+_WIDTH_IN_2D, _APART = 25.65, 1.35  # pixels at the finest of a 2D image's three scales, and their ratio
 
 
 def working_pixels(model: Model, stained: StainedVolume, widths: Mapping[str, float]) -> dict[str, float]:
     """Return the side in µm of the network's voxels, for objects of each kind that are `widths` µm wide."""
-    finer = _APART if _blends(model, stained) else 1
-    best = {kind: finer * width for kind, width in model.best_widths.items()}
+    best = dict.fromkeys(widths, _WIDTH_IN_2D) if _blends(model, stained) else model.best_widths
     # Enlarging adds no detail, and its cost grows with the cube, so small objects go only part of the way.
     pixels = {
         kind: width / float(np.clip(1.5 * width / stained.spacing[2], _LEAST_WIDTH, best[kind]))
