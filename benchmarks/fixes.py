@@ -1,7 +1,8 @@
-"""How right the edits of review are on the model's own mistakes, when the reference plays the user.
+"""How right the edits of review are on real mistakes, when the reference plays the user.
 
-    python benchmarks/fixes.py DATA_FOLDER/suite.csv SCRATCH_FOLDER [fixes] [adds] [tracings] [splits]
+    python benchmarks/fixes.py DATA/suite.csv SCRATCH [fixes] [adds] [tracings] [splits] [--watershed]
 
+With --watershed, the labels are another tool's, on the 2D images of nuclei. Only those are offered fixes.
 The scratch folder keeps each image's result for the next run, and gets a row for each trial.
 """
 
@@ -13,7 +14,10 @@ import numpy as np
 import pandas as pd
 from learning import Case
 from scipy import ndimage
+from skimage.filters import threshold_otsu
 from skimage.measure import find_contours
+from skimage.morphology import h_maxima
+from skimage.segmentation import watershed
 
 import cellweave
 from cellweave.correction.splitting import split_mask
@@ -101,6 +105,14 @@ def splits(result, labels, truth, rng):
             yield {"group": group, "right": wrong < 0.1, "on the wrong side": wrong}
 
 
+def watershed_nuclei(path):
+    """The usual recipe for a 2D image, as another tool's labels: Otsu's threshold, cut by distance."""
+    image = ndimage.gaussian_filter(cellweave.open_image(path).read(0)[0].astype(float), 1.5)
+    depth = ndimage.distance_transform_edt(ndimage.binary_fill_holes(image > threshold_otsu(image)))
+    seeds = ndimage.label(h_maxima(ndimage.gaussian_filter(depth, 1), 0.5), np.ones((3, 3)))[0]
+    return watershed(-depth, seeds, mask=depth > 0)
+
+
 def depth_in(mask, spacing):
     frame = [(side > 1,) * 2 for side in mask.shape]
     depth = ndimage.distance_transform_edt(np.pad(mask, np.array(frame, int)), spacing)
@@ -114,14 +126,19 @@ def iou(edit, truth, label):
 
 if __name__ == "__main__":
     listing, scratch = map(Path, sys.argv[1:3])
+    names, by_watershed = [name for name in sys.argv[3:] if name != "--watershed"], "--watershed" in sys.argv
     rows, trials = [], {trial.__name__: trial for trial in (fixes, adds, tracings, splits)}
     for row in pd.read_csv(listing, keep_default_na=False, dtype=str).itertuples():
+        if by_watershed and (row.roles != "nucleus=0" or not row.stem.count("planes/")):
+            continue
         case, folder = Case(row, listing.parent), scratch / f"{row.kind}__{Path(row.stem).name}"
-        if not folder.exists():
+        if not folder.exists() and by_watershed:
+            cellweave.measure(watershed_nuclei(case.image), case.image, out=folder, **case.options)
+        elif not folder.exists():
             cellweave.segment(case.image, out=folder, **case.options)
         editing.warm_up(result := Reviewed(folder))
         labels = case.counted(np.asarray(cellweave.read_result(folder).objects))
-        for name in sys.argv[3:] or trials:
+        for name in names or trials:
             given = result, labels.astype(np.uint32), case.truth.astype(np.uint32), np.random.default_rng(0)
             rows += [{"trial": name, "kind": row.kind, **found} for found in trials[name](*given)]
         pd.DataFrame(rows).to_csv(scratch / "trials.csv", index=False)

@@ -6,6 +6,8 @@ import tifffile
 
 import cellweave
 from cellweave.correction import drawing
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.segmentation import Segmentation
 from cellweave.review_app.server import serving
 from cellweave.review_app.session.importing import result_of_labels
 
@@ -36,6 +38,14 @@ def test_a_click_adds_a_missed_cell_for_every_command(connect, tissue, tmp_path)
     assert (tifffile.imread(tmp_path / "imagej" / "cells.tif") == added).all()
     connect(result).change("undo")
     assert (cellweave.read_result(result).cells == without).all()
+
+
+def test_the_models_own_labels_are_offered_no_fix(connect, tissue, tmp_path):
+    settings, found = {"membrane": ["wall"]}, [Segmentation(tissue.cells)]
+    stack = cellweave.open_image(tissue.image, channel_names=["DAPI", "wall"])
+    for name, model in (("other", {"model": "cellpose", "model_details": {}}), ("own", {"model": "builtin"})):
+        build_result(found, command="segment", stack=stack, settings=settings | model, out=tmp_path / name)
+        assert bool(connect(tmp_path / name).get("fix", params={"label": 4}).json()) == (name == "other")
 
 
 def test_a_click_on_nothing_or_without_an_image_adds_nothing(connect, tiles, tmp_path):

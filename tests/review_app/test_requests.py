@@ -79,6 +79,15 @@ def test_slices_lists_and_meshes_show_the_corrected_cells(connect, result, tissu
     assert np.allclose(around["vertices"][: around["sizes"][0, 1]].mean(axis=0), centre[::-1], atol=1)
 
 
+def test_an_edited_cell_gets_a_type_to_be_coloured_by(connect, tissue, tmp_path):
+    cellweave.measure(tissue.cells, tissue.image, cell_types=2, out=tmp_path / "typed")
+    api = connect(tmp_path / "typed")
+    api.change("split", 3, points=[[7, 10, 50], [7, 10, 70]])
+    types = dict(api.get("types").json())
+    assert 13 in types and set(types.values()) == {1, 2}
+    assert len(api.get("about").json()["type_colours"]) == 3
+
+
 def test_tiles_give_what_the_image_holds_within_their_budget():
     volume, rng = np.arange(9 * 1100 * 1030, dtype=np.uint32).reshape(9, 1100, 1030), np.random.default_rng(0)
     tiles, stack = TileCache(2**25), cellweave.open_image(volume)

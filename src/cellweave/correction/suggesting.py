@@ -11,9 +11,10 @@ from cellweave.objects import Objects
 
 CLOSER = 0.72
 """The width, against the typical one, for which that look is taken."""
-# A fix needs this confidence, and that much more than the run had in what it replaces. These were chosen on
-# simulated and training images, to be right four times in five.
-_SURE, _GAIN_TO_SPLIT, _GAIN_TO_MERGE = 0.8, 0.0, 0.35
+_SURE = 0.8  # the least chance that all objects of a fix are right
+_GAIN_TO_MERGE = (
+    0.35  # over the run's confidence in the weaker piece; chosen on simulated and training images
+)
 _UNKNOWN = 0.5  # stands in for the confidence of other tools' labels
 _LEAST_PART = 0.15  # of a cell, for each half of a split
 
@@ -42,7 +43,7 @@ def suggest_fix(
     order = np.argsort(-shared, kind="stable")
     parts = order[(2 * shared > size)[order] & (shared[order] > _LEAST_PART * mask.sum())][:2]
     if len(parts) == 2:
-        if seen.confidence[parts].min() < max(_SURE, earlier[label] + _GAIN_TO_SPLIT):
+        if seen.confidence[parts].prod() < _SURE or seen.confidence[parts].min() < earlier[label]:
             return None
         points = [_middle(mask & (seen.labels == part), spacing) for part in parts]
         return Fix("split", "On a closer look, the model sees two here.", points=points)

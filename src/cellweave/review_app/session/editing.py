@@ -57,8 +57,10 @@ def split(result: Reviewed, time: int, label: int, points: Sequence[Sequence[int
 
 def likely_fix(result: Reviewed, time: int, label: int) -> Fix | None:
     """Return the edit to offer for an unreviewed cell, if any. Its points are in the whole volume."""
-    table = result.table(time).query("review == ''")
-    if not result.stains or label not in table["label"].to_numpy():
+    table, settings = result.table(time).query("review == ''"), result.start().run["settings"]
+    # On the model's own labels, its second thoughts are right only about half the time.
+    is_own = "model" in settings and "model_details" not in settings
+    if is_own or not result.stains or label not in table["label"].to_numpy():
         return None
     neighbours = result.neighbours(time, label)
     rows = [result.row(time, one) for one in (label, *neighbours[:1])]

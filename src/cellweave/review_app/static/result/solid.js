@@ -2,7 +2,6 @@
 
 import { $ } from "../shared/elements.js";
 import { clamp, number } from "../shared/numbers.js";
-import { AMBER } from "../shared/painting.js";
 import { getArrays } from "../shared/requests.js";
 import { Scene, unpackMeshes } from "../shared/scene.js";
 import { inTurn, latest } from "../shared/turns.js";
@@ -44,7 +43,7 @@ const draw = latest(async () => {
   $("scene-note").textContent = whole || label ? "Drawing…" : `Choose a ${noun} to see it with its neighbours.`;
   const found = await fetchMeshes(label);
   if (timer || (!found.meshes.length && !scene.subject)) return;
-  const { palette, colourOf } = slices.colouring,
+  const { palette, mark, colourOf } = slices.colouring,
     isRough = !found.exact;
   const meshes = found.meshes.map((mesh) => ({ ...mesh, colour: colourOf(mesh.label) }));
   // Around a chosen cell the others are glass, and the more of them lie in front of it, the clearer.
@@ -54,7 +53,7 @@ const draw = latest(async () => {
   const own = found.meshes.filter((mesh) => mesh.label === label);
   const layers = [
     { meshes, palette, flat: isRough, opacity },
-    { meshes: own, palette: [AMBER], flat: isRough },
+    { meshes: own, palette: [mark], flat: isRough },
   ];
   await scene.draw(layers, subject, { room: 0.95 });
   if (whole || label)

@@ -10,8 +10,9 @@ const recolour = latest(async () => {
   const name = $("by-type").checked ? `${app.time} ${app.state.revision}` : BY_LABEL.name;
   if (name === slices.colouring.name) return;
   const types = $("by-type").checked && new Map(await get("types", { t: app.time }));
-  const palette = about.type_colours;
-  slices.colouring = types ? { name, palette, colourOf: (label) => types.get(label) ?? 0 } : BY_LABEL;
+  const palette = about.type_colours,
+    mark = [255, 255, 255]; // one of the types is amber
+  slices.colouring = types ? { name, palette, mark, colourOf: (label) => types.get(label) ?? 0 } : BY_LABEL;
   render();
   await slices.refresh();
 });

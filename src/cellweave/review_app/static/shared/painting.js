@@ -20,7 +20,12 @@ const PALETTE = [
   [255, 160, 190],
   [190, 190, 255],
 ];
-export const BY_LABEL = { name: "label", palette: PALETTE, colourOf: (label) => (label * 5) % PALETTE.length };
+export const BY_LABEL = {
+  name: "label",
+  palette: PALETTE,
+  mark: AMBER,
+  colourOf: (label) => (label * 5) % PALETTE.length,
+};
 const PARTNER = [80, 240, 255],
   WHITE = [255, 255, 255];
 // These canvases get new pixels for every picture, so keeping them on a graphics card only adds copies.
@@ -69,7 +74,7 @@ export function outline({ labels, nuclei, width }, columns, rows, look) {
     out = new Uint32Array(image.data.buffer);
   const style = (label) => {
     const wide = (isBold ? 3 : 2) * thin;
-    if (label === chosen) return [pixel(AMBER, 1), pixel(AMBER, fill + 0.08), wide, true];
+    if (label === chosen) return [pixel(colouring.mark, 1), pixel(colouring.mark, fill + 0.08), wide, true];
     if (label === partner) return [pixel(PARTNER, 1), pixel(PARTNER, fill + 0.1), wide, true];
     const colour = colouring.palette[colouring.colourOf(label)],
       lit = label === hovered;
