@@ -1,10 +1,13 @@
 """What the model learns from 20 reviewed objects, when the reference plays the user.
 
     python benchmarks/learning.py DATA_FOLDER/suite.csv [KIND ...]
+    python benchmarks/learning.py DATA_FOLDER/suite.csv --labels | --adapt
 
 Of each kind's images, the one with the most objects is reviewed, in the order of the queue. An object is
-accepted if its IoU with a true one is 0.75 or more, deleted if it lies mostly on background, and otherwise
+accepted if its IoU with a true one is 0.75 or more, deleted if it hardly meets any, and otherwise
 replaced by the true objects in it. The reviewed objects are left out of the scores, before and after.
+
+--labels trains on a few objects or slices of two stacks, and --adapt runs on the first image of six kinds.
 """
 
 import sys
@@ -26,6 +29,7 @@ from cellweave.pipeline.channels import read_stained, recorded_roles
 from cellweave.quality.reference import accuracy
 
 REVIEWED, ACCEPTED, FEWEST_SCORED = 20, 0.75, 5
+ADAPTED = "embryo-nuclei", "organoid-nuclei", "root-membrane", "codex", "crowded-nuclei", "wing-disc"
 
 
 class Case:
@@ -39,8 +43,8 @@ class Case:
         self.options["voxel_size"] = tuple(map(float, row.voxel_size.split())) or None
         self.truth = renumber(read_labels(cellweave.open_image(f"{folder / row.stem}.labels.ome.tif")))[0]
 
-    def segment(self, model):
-        return cellweave.segment(self.image, model=model, **self.options)
+    def segment(self, **options):
+        return cellweave.segment(self.image, **options, **self.options)
 
     def counted(self, labels):
         """Where the reference is partial, it says nothing of objects on unlabelled ground."""
@@ -68,9 +72,9 @@ def review(case, result):
         own = found == label
         shared = np.bincount(truth[own], minlength=len(size))
         best = shared[1:].argmax() + 1
-        ids = [one for one in np.flatnonzero(2 * shared > size) if one] or [best] * (
-            4 * shared[best] > own.sum()
-        )
+        ids = [one for one in np.flatnonzero(2 * shared > size) if one]
+        if not ids and 4 * shared[best] > own.sum():
+            ids = [best]
         if not ids:
             deleted[own] = label
         elif shared[best] / (own.sum() + size[best] - shared[best]) >= ACCEPTED:
@@ -90,28 +94,45 @@ def annotations(result, kept, deleted):
 
 def measure(cases):
     """Yield a row for each image of one kind."""
-    first, taught = load_model(), max(cases, key=lambda case: case.truth.max())
-    results = {case: case.segment(first) for case in cases}
+    taught = max(cases, key=lambda case: case.truth.max())
+    results = {case: case.segment() for case in cases}
     kept, deleted, answered = review(taught, results[taught])
     start = time.process_time()
-    model = teach(first, annotations(results[taught], kept, deleted), STEPS)
+    model = teach(load_model(), annotations(results[taught], kept, deleted), STEPS)
     seconds = time.process_time() - start
+    print(model.outcome.sentence)
     for case, result in results.items():
         left_out = (answered, deleted) if case is taught else ([], 0)
-        again = case.segment(model) if model.outcome.improved else result
+        again = case.segment(model=model) if model.outcome.improved else result
         before, after = (case.ap50(one.objects, *left_out) for one in (result, again))
         row = {"image": Path(case.name).name, "taught": case is taught, "before": before, "after": after}
         yield row | {"new model": model.outcome.improved, "processor s": seconds}
 
 
-if __name__ == "__main__":
-    listing, *kinds = sys.argv[1:]
+def from_few_labels(kinds):
+    ovule, embryo = kinds["ovule-nuclei"][0], kinds["embryo-nuclei"][1]
+    chosen = np.random.default_rng(0).choice(ovule.truth.max(), 8, replace=False) + 1
+    trials = {"8 nuclei": (ovule, np.isin(ovule.truth, chosen))}
+    for axis, name in enumerate(("XY", "XZ")):
+        drawn = np.zeros(embryo.truth.shape, bool)
+        drawn.swapaxes(0, axis)[np.quantile(embryo.truth.nonzero()[axis], [0.2, 0.5, 0.8]).astype(int)] = True
+        trials[f"3 {name} slices"] = embryo, drawn
+    for name, (case, drawn) in trials.items():
+        model = cellweave.train(case.image, nuclei=case.truth * drawn, **case.options)
+        print(case.name, name, change(case, model=model), model.outcome.sentence, flush=True)
+
+
+def change(case, **options):
+    before, after = (accuracy(case.truth, case.segment(**given).objects) for given in ({}, options))
+    return f"AP50 {before.ap50:.2f} to {after.ap50:.2f}, mAP {before.mean_ap:.2f} to {after.mean_ap:.2f}."
+
+
+def from_reviews(kinds):
     rows = []
-    for kind, group in pd.read_csv(listing, keep_default_na=False, dtype=str).groupby("kind", sort=False):
-        if kind in kinds or not kinds:
-            for row in measure([Case(one, Path(listing).parent) for one in group.itertuples()]):
-                rows.append({"kind": kind} | row)
-                print(*(f"{x:.3f}" if isinstance(x, float) else x for x in rows[-1].values()), flush=True)
+    for kind, cases in kinds.items():
+        for row in measure(cases):
+            rows.append({"kind": kind} | row)
+            print(*(f"{x:.3f}" if isinstance(x, float) else x for x in rows[-1].values()), flush=True)
     table = pd.DataFrame(rows).dropna()
     print(table.groupby("kind", sort=False).mean(numeric_only=True).round(2).to_string())
     for name, part in {"all": table, "taught": table[table.taught], "other": table[~table.taught]}.items():
@@ -119,3 +140,16 @@ if __name__ == "__main__":
         print(f"Errors on {name} images fall by {1 - errors['after'] / errors['before']:.0%}.")
     loss = table.before - table.after
     print(f"{(loss > 0.03).sum()} of {len(loss)} images lose more than 0.03; the most is {loss.max():.2f}.")
+
+
+if __name__ == "__main__":
+    listing, *wanted = sys.argv[1:]
+    groups = pd.read_csv(listing, keep_default_na=False, dtype=str).groupby("kind", sort=False)
+    kinds = {kind: [Case(row, Path(listing).parent) for row in rows.itertuples()] for kind, rows in groups}
+    if wanted == ["--labels"]:
+        from_few_labels(kinds)
+    elif wanted == ["--adapt"]:
+        for case in (kinds[kind][0] for kind in ADAPTED):
+            print(case.name, change(case, adapt=True), flush=True)
+    else:
+        from_reviews({kind: kinds[kind] for kind in wanted or kinds})

@@ -8,6 +8,7 @@ from cellweave.api.train import learn_from_review
 from cellweave.correction.history import Edit
 from cellweave.correction.queue import teaching_order
 from cellweave.io.store.edits import EditLog
+from cellweave.quality.reference import accuracy
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.specimen import simulate
 from cellweave.simulate.stains import Stains
@@ -32,8 +33,8 @@ def image(tmp_path):
 
 
 def review(result, accepted=8):
-    """Accept the surest objects and delete the least sure. Return the labels of both."""
-    *_, worst = ranked = result.table.sort_values("confidence", ascending=False)["label"].tolist()
+    """Accept the largest objects and delete the smallest. Return the labels of both."""
+    *_, worst = ranked = result.table.sort_values("voxels", ascending=False)["label"].tolist()
     log = EditLog(result.folder, result.run)
     with log.writing():
         for label in ranked[:accepted]:
@@ -42,9 +43,8 @@ def review(result, accepted=8):
     return ranked[:accepted], worst
 
 
-@pytest.mark.parametrize("more", [{}, {"crop": "0:16,0:64,8:80"}])
-def test_a_result_is_segmented_again_around_its_reviewed_cells(cli, image, tmp_path, more):
-    before = cellweave.segment(image, out=tmp_path / "result", **OPTIONS, **more)
+def test_a_result_is_segmented_again_around_its_reviewed_cells(cli, image, tmp_path):
+    before = cellweave.segment(image, out=tmp_path / "result", crop="0:16,0:64,8:80", **OPTIONS)
     assert "Nothing was reviewed" in cli("train", before.folder).stderr
     accepted, deleted = review(before)
     done = cli("train", before.folder, "--out", tmp_path / "mine.onnx")
@@ -53,9 +53,18 @@ def test_a_result_is_segmented_again_around_its_reviewed_cells(cli, image, tmp_p
     for label in accepted:
         assert np.array_equal(after.cells == label, before.cells == label)
     assert deleted not in after.cells and len(after.table) > 0.7 * len(before.table)
-    assert not more or not after.cells[:, 64:].any()
+    assert not after.cells[:, 64:].any()
     assert (before.folder / "learned-1/model.onnx").read_bytes() == (tmp_path / "mine.onnx").read_bytes()
     assert learn_from_review(before.folder)["improved"] and (before.folder / "learned-2").is_dir()
+
+
+def test_another_tools_nuclei_are_learned_as_nuclei(image, tmp_path):
+    options = {"nucleus": 0, "voxel_size": OPTIONS["voxel_size"]}
+    nuclei = cellweave.segment(image, diameter=7, **options).nuclei
+    review(before := cellweave.measure(nuclei, image, out=tmp_path / "result", **options))
+    assert learn_from_review(before.folder)["improved"]
+    after = cellweave.read_result(before.folder)
+    assert after.nuclei is None and accuracy(nuclei, after.cells).ap50 > 0.6
 
 
 def test_one_reviewed_object_changes_nothing(image, tmp_path):

@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,9 +15,11 @@ from cellweave.learning.simulated import simulated_stack
 from cellweave.learning.variants import make_variant
 from cellweave.models.builtin.layout import INPUT_SCALE, MAP_RANGES
 from cellweave.models.builtin.model import Model, load_model
+from cellweave.models.builtin.scale import find_scales
 from cellweave.models.builtin.segmenting import find
 from cellweave.models.contrast import normalise
 from cellweave.models.stained import StainedVolume
+from cellweave.objects import Objects
 from cellweave.quality.reference import accuracy
 from cellweave.simulate.optics import Microscope
 from cellweave.simulate.specimen import simulate
@@ -26,8 +29,9 @@ from cellweave.simulate.tissue import Tissue
 torch = pytest.importorskip("torch")
 pytest.importorskip("onnx")
 
-from cellweave.learning import adapting  # noqa: E402
+from cellweave.learning import adapting, tuning  # noqa: E402
 from cellweave.learning.saving import from_onnx, to_onnx  # noqa: E402
+from cellweave.learning.teaching import with_widths  # noqa: E402
 
 OPTIONS = {"membrane": 0, "voxel_size": (1, 0.5, 0.5)}
 
@@ -35,6 +39,12 @@ OPTIONS = {"membrane": 0, "voxel_size": (1, 0.5, 0.5)}
 @pytest.fixture(scope="module")
 def specimen():
     return simulate((48, 80, 80), Tissue(diameter=20), Stains(), Microscope(), seed=3)
+
+
+@pytest.fixture(scope="module")
+def plane():
+    whole = simulate((8, 160, 160), Tissue(diameter=20), Stains(), Microscope(), seed=3)
+    return SimpleNamespace(image=whole.image[:, 2:3], cells=whole.cells[2:3])
 
 
 @pytest.fixture(autouse=True)
@@ -76,22 +86,49 @@ def test_training_learns_what_the_labels_call_an_object(cli, specimen, tmp_path)
 
 @pytest.mark.parametrize(("least_gain", "kept"), [(-1, True), (1, False)])
 def test_adapting_keeps_only_gains_and_saves_the_model_it_used(
-    specimen, tmp_path, monkeypatch, least_gain, kept
+    plane, tmp_path, monkeypatch, least_gain, kept
 ):
     monkeypatch.setattr(adapting, "_LEAST_GAIN", least_gain)
-    result = cellweave.segment(specimen.image[1], adapt=True, out=tmp_path / "out", **OPTIONS)
+    image = plane.image[1]
+    result = cellweave.segment(image, adapt=True, out=tmp_path / "out", **OPTIONS)
     rounds = json.loads((tmp_path / "out" / "run.json").read_text())["settings"]["adapt"]["rounds"]
-    assert [done["kept"] for done in rounds] == [kept]
+    assert [done["kept"] for done in rounds] == [kept] * 3
     saved = tmp_path / "out" / "model.onnx"
     assert (saved.read_bytes() != load_model().data) == kept
-    assert np.array_equal(cellweave.segment(specimen.image[1], model=saved, **OPTIONS).cells, result.cells)
+    assert np.array_equal(cellweave.segment(image, model=saved, **OPTIONS).cells, result.cells)
 
 
-def test_a_pupil_is_no_surer_than_its_teacher(specimen):
-    stained = StainedVolume({"membrane": normalise(specimen.image[1])}, OPTIONS["voxel_size"])
-    pupil = adapting._recalibrated(load_model(), stained, {"cells": 10}, np.full(20, 0.6))
+def test_a_pupil_is_no_surer_than_its_teacher(plane):
+    stained = StainedVolume({"membrane": normalise(plane.image[1])}, OPTIONS["voxel_size"])
+    found, teacher = find(load_model(), stained, {"cells": 10}), Objects(None, np.append(0, np.full(20, 0.6)))
+    pupil = adapting._recalibrated(load_model(), found, {"cells": teacher})
     surest = np.sort(find(pupil, stained, {"cells": 10})["cells"].confidence)[-20:]
     assert surest.mean() == pytest.approx(0.6, abs=0.01)
+
+
+def test_a_few_labels_do_not_make_the_other_objects_background(plane):
+    few = plane.cells * np.isin(plane.cells, np.unique(plane.cells)[5::8])
+    model = cellweave.train(plane.image[1], cells=few, steps=12, **OPTIONS)
+    before, after = (cellweave.segment(plane.image[1], model=m, **OPTIONS).cells for m in ("builtin", model))
+    assert model.outcome.improved and accuracy(before, after).ap50 > 0.85
+
+
+def test_a_ruined_model_is_not_handed_over(cli, plane, tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "_RATE", 0.3)
+    for name, volume in (("image", plane.image[1]), ("labels", plane.cells)):
+        tifffile.imwrite(tmp_path / f"{name}.tif", volume[0])
+    arguments = ["train", tmp_path / "image.tif", "--cells", tmp_path / "labels.tif", "--membrane", 0]
+    done = cli(*arguments, "--voxel-size", "0.5,0.5", "--steps", 3, "--out", tmp_path / "mine.onnx")
+    assert "is worse" in done.stdout and (tmp_path / "mine.onnx").read_bytes() == load_model().data
+
+
+def test_a_model_keeps_to_its_taught_width_only_for_objects_of_that_size(plane):
+    stained = StainedVolume({"membrane": normalise(plane.image[1])}, OPTIONS["voxel_size"])
+    own = find_scales(load_model(), stained, ["cells"])["cells"].width
+    model = with_widths(load_model(), {"cells": 0.7 * own}, {"cells": own})
+    assert find_scales(model, stained, ["cells"])["cells"].width == 0.7 * own
+    larger = StainedVolume(stained.channels, (2, 1, 1))
+    assert find_scales(model, larger, ["cells"])["cells"].width == pytest.approx(2 * own)
 
 
 def test_variants_keep_the_volume_of_their_labels(specimen):

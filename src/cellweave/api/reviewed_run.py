@@ -53,7 +53,9 @@ class ReviewedRun:
             )
         roles = recorded_roles(result.run, stack)
         kinds = [kind for kind in kinds_shown(roles) if kind in result.volumes]
-        if not kinds or (kinds[0] != result.kind and not settings.get("expand_um")):
+        if list(result.volumes) == ["cells"] and list(roles) == ["nucleus"]:
+            kinds = ["nuclei"]  # `measure` calls any lone labels cells
+        elif not kinds or (kinds[0] != result.kind and not settings.get("expand_um")):
             raise InputError(
                 f"{review.folder} does not say which channels show its {result.kind}. Name them, as in "
                 "`cellweave measure RESULT --membrane CH --out NEW`."
@@ -82,7 +84,7 @@ class ReviewedRun:
     def segment(self, model: Model) -> list[Segmentation]:
         """Return each time point's objects, at the widths that the model was taught."""
         taught, method, volumes = model.record["widths"], MapsMethod(model), []
-        given = {kind: taught.get(kind, width) for kind, width in self.widths.items()}
+        given = {kind: taught[kind]["taught"] if kind in taught else um for kind, um in self.widths.items()}
         own = result_labels(self.review.folder, original=True) if self.settings.get("nuclei") else {}
         seeds = own.get("nuclei") if "cells" in given else None
         with Budget([self.stack]) as budget:
@@ -93,5 +95,7 @@ class ReviewedRun:
                     widths = find_widths(model, pixels, given, budget)
                     found = run(method, pixels, widths, plan_blocks(method, pixels, widths, budget), budget)
                     found = assess(found, pixels, budget)
+                if "nuclei" not in self.review.result.volumes:
+                    found = replace(found, cells=found.objects, nuclei=None)
                 volumes.append(self.part.restore(drop_flagged(found, self.settings.get("drop", []))))
         return volumes

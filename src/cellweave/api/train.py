@@ -6,6 +6,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from cellweave.api.reviewed_run import ReviewedRun
 from cellweave.errors import InputError, import_extra
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_labels
@@ -22,9 +24,11 @@ from cellweave.pipeline.resegmenting import store_resegmentation
 from cellweave.progress import say, step
 from cellweave.stack import Stack
 
-STEPS = 250
+STEPS = 150
+"""For a few labels. Many get up to four times as long."""
+_FEW = 30  # objects
 _MOST_STEPS = 100_000
-_VOXELS_PER_STEP, _MOST_VOXELS = 40_000, 200_000_000  # of the labelled windows, on the network's grid
+_VOXELS, _VOXELS_PER_STEP = (9e6, 2e8), 15_000  # of the labelled windows, on the network's grid
 
 
 def train(
@@ -64,7 +68,7 @@ def train(
     model : path or Model, optional
         The one to start from: by default the built-in one, or the one that made the result.
     steps : int, optional
-        How long to train; 250 by default. More steps also use more of a large set of labels.
+        How long to train: by default 150 to 600, by the number of labels. More also use more of the labels.
 
     Examples
     --------
@@ -86,7 +90,10 @@ def train(
             )
         return _learn(ReviewedRun.of(read_review(images[0])), model, steps, out)
     if not truths or any(len(labels) != len(images) for labels in truths.values()):
-        raise InputError("Give the labels of every image, in the images' order, with --cells or --nuclei.")
+        raise InputError(
+            "Give the labels of every image, in the images' order, with --cells or --nuclei. "
+            "Or give one reviewed result."
+        )
     start, teaching, sources = load_model(model or BUILTIN), _learning("teaching", "Training"), []
     for number, source in enumerate(images):
         stack, roles = open_inputs(source, channels, voxel_size, axes, None)
@@ -124,12 +131,13 @@ def _teach(
     steps: int | None,
     out: str | os.PathLike[str] | None,
 ) -> TrainedModel:
-    steps = steps or STEPS
-    annotations = sample(sources, min(max(steps, STEPS) * _VOXELS_PER_STEP, _MOST_VOXELS))
+    annotations = sample(sources, float(np.clip((steps or 0) * _VOXELS_PER_STEP, *_VOXELS)))
     if not annotations:
         raise InputError(
             "Nothing was reviewed. Accept, correct or delete some objects in `cellweave review`."
         )
+    objects = sum(one.labels.max(initial=0) for one in annotations)
+    steps = steps or round(STEPS * np.clip(objects / _FEW, 1, 4))
     trained: TrainedModel = teaching.teach(start, annotations, steps)
     if out is not None:
         write_file(Path(out), trained.data)
@@ -156,8 +164,7 @@ def adapt_to(
     if adapted is not model:
         say(f"Adapting raised the quality from {before.quality:.3f} to {best:.3f}.")
     else:
-        cause = "no round raised the quality" if rounds else "too few objects are sure enough to learn from"
-        say(f"The model stays as it was: {cause}.")
+        say("The model stays as it was: neither another width nor training raised the quality.")
     return adapted, {"quality before": before.quality, "rounds": [vars(done) for done in rounds]}
 
 

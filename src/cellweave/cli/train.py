@@ -37,7 +37,9 @@ def train(
             metavar="FILE.onnx", help="The model to start from; by default the built-in one, or the result's."
         ),
     ] = None,
-    steps: Annotated[int | None, typer.Option(metavar="N", help="How long to train; 250 by default.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", help="How long to train; by default 150 to 600.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file at --out.")] = False,
 ) -> None:
     """Fine-tune the model on your own labels, or on what you reviewed."""

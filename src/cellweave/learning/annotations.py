@@ -8,7 +8,7 @@ import numpy as np
 
 from cellweave.labels.counts import boxes, renumber, sizes
 from cellweave.labels.depth import typical_width
-from cellweave.learning.sections import Section, labelled_slices
+from cellweave.learning.sections import Section, flat_axes, labelled_slices
 from cellweave.models.builtin.layout import WIDTH
 from cellweave.models.stained import StainedVolume
 from cellweave.resample import nearest
@@ -58,6 +58,9 @@ def from_labels(
     def cut(section: Section | None) -> Iterator[Annotation]:
         own = renumber(section.labels(labels))[0] if section else labels
         bounds = boxes(own)[1:]
+        # Among whole objects, a lone outline would be taught as a flat one.
+        ids = np.flatnonzero(~flat_axes(bounds, own.shape, stained.spacing).any(axis=1)) + 1
+        bounds = bounds[ids - 1]
         if section:
             bounds[:, [section.axis, section.axis + 3]] += section.index
         width = np.nan_to_num(_width(own, stained.spacing, bool(section)), nan=widths[kind])
@@ -67,9 +70,9 @@ def from_labels(
             if section:
                 inner = replace(section, index=section.index - window[section.axis].start)
                 flat = tuple(slice(None) if axis == section.axis else window[axis] for axis in range(3))
-                drawn[inner.region] = _own_labels(own[flat], members + 1)
+                drawn[inner.region] = _own_labels(own[flat], ids[members])
             else:
-                drawn[...] = _own_labels(own[window], members + 1)
+                drawn[...] = _own_labels(own[window], ids[members])
             yield Annotation(part, widths, kind, drawn, np.zeros(part.shape, bool), inner, complete)
 
     return [cut(section) for section in labelled_slices(labels, stained.spacing)] or [cut(None)]

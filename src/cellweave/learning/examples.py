@@ -14,7 +14,7 @@ class Truth:
     """The objects of one kind in a volume, ready to be cut into target maps."""
 
     def __init__(self, labels: np.ndarray, known: np.ndarray | None = None) -> None:
-        """`known` is how much each voxel counts: where it is 0, the network is not told what is right."""
+        """`known` is how much each voxel counts: where it is not positive, nothing is known to be right."""
         self.known = known
         self.labels = labels.astype(np.uint16 if labels.max() < 2**16 else np.uint32)
         distance = border_distance(labels)

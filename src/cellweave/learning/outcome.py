@@ -21,7 +21,7 @@ class Outcome:
     @property
     def improved(self) -> bool:
         """Whether the new model is at least as good, and so takes the place of the old."""
-        return self.held > 0 and self.after >= self.before and self.lost <= _MOST_LOST
+        return self.held > 0 and self.after > 0 and self.after >= self.before and self.lost <= _MOST_LOST
 
     @property
     def sentence(self) -> str:
@@ -35,7 +35,9 @@ class Outcome:
         )
         if self.improved:
             return score
-        cause = "is worse" if self.after < self.before else f"loses {self.lost:.0%} of the unlabelled objects"
+        cause = "is worse" if self.after < self.before else "is no better"
+        if self.lost > _MOST_LOST and self.after >= self.before:
+            cause = f"loses {self.lost:.0%} of the unlabelled objects"
         return f"{score} The new model {cause}, so the model stays as it was. Label more objects."
 
 

@@ -38,7 +38,20 @@ def labelled_slices(labels: np.ndarray, spacing: Sequence[float]) -> list[Sectio
     left = labels > 0
     for section in sections:
         left[section.region] = False
-    return sections if 2 * left.sum() < np.count_nonzero(labels) else []
+    if 2 * left.sum() < np.count_nonzero(labels):
+        return sections
+    # Or each object was outlined once, in whichever slice showed it best.
+    bounds = boxes(labels)[1:]
+    objects, axes = flat_axes(bounds, labels.shape, spacing).nonzero()
+    places = sorted(set(zip(axes.tolist(), bounds[objects, axes].tolist(), strict=True)))
+    return [Section(*place) for place in places] if 2 * len(objects) > bounds.any(axis=1).sum() else []
+
+
+def flat_axes(bounds: np.ndarray, shape: Sequence[int], spacing: Sequence[float]) -> np.ndarray:
+    """Tell, for each box and axis, whether the box is a single slice that is too thin for a whole object."""
+    extents = bounds[:, 3:] - bounds[:, :3]
+    widths = np.median(extents * spacing, axis=1, keepdims=True)
+    return (extents == 1) & (np.array(shape) > 1) & (np.array(spacing) < _THIN * widths)
 
 
 def _areas(plane: np.ndarray) -> np.ndarray:

@@ -1,62 +1,38 @@
-"""What the network is taught of an annotated window: the user's labels, and weakly its own sure objects.
-
-Unlabelled ground is not background. But with a few labels alone the network would drift everywhere else.
-"""
-
-from collections.abc import Mapping
-from dataclasses import dataclass
+"""What the network is taught of an annotated window. Unlabelled ground is not background."""
 
 import numpy as np
 from scipy import ndimage
 
 from cellweave.labels.counts import sizes
-from cellweave.learning.annotations import ELSEWHERE, Annotation
+from cellweave.learning.annotations import Annotation
 from cellweave.learning.examples import Example, Truth
 from cellweave.learning.sections import solids
 from cellweave.models.builtin.maps import view_axes
 from cellweave.models.builtin.model import Model
 from cellweave.models.builtin.segmenting import working_pixels
-from cellweave.objects import Objects
 from cellweave.resample import nearest, resample_labels
 
-SURE = 0.75
-_WEAK = 0.15  # the weight of the model's own word, against the user's
-_RING = 5  # voxels around a labelled object that are known not to belong to it
-_BAND = 2  # voxels to either side of the model's own outlines, which only the user's labels may place
-_PLACES, _WEAK_PLACES = 1600, 400
+DISPUTED = -1
+"""The weight of voxels where the labels show that the model is wrong, but not what is right."""
+
+_RING = 5  # voxels around a labelled object that are background, unless the model sees another object there
+_RIM = 2  # voxels around it in which the wall of such a neighbour is known
+_PLACES, _OTHER_PLACES = 1600, 400
 
 
-@dataclass(frozen=True)
-class Trust:
-    """Which of the model's own findings may stand in for labels."""
-
-    objects: bool = True
-    background: bool = True
-
-
-def make_example(model: Model, annotation: Annotation, found: Mapping[str, Objects], trust: Trust) -> Example:
-    """Return the window on the network's grid.
-
-    `found` holds the model's candidates of each kind that is to be taught, however unlikely they are.
-    """
+def make_example(model: Model, annotation: Annotation, found: np.ndarray) -> Example:
+    """Return the window on the network's grid, given all the candidates that the model `found` in it."""
     stained, kind = annotation.stained, annotation.kind
     pixel = working_pixels(model, stained, annotation.widths)[kind]
     shape = stained.grid(pixel)
-    own = {name: _on_grid(objects.labels, shape) for name, objects in found.items()}
-    weights = {name: _weak_weights(own[name], objects.confidence, trust) for name, objects in found.items()}
-    axes = sorted(set(view_axes(shape)))
-    candidates = own[kind]
-    labels, empty, scope = _drawn(annotation, candidates)
+    found, axes = _on_grid(found, shape), sorted(set(view_axes(shape)))
+    labels, empty, scope = _drawn(annotation, found)
     if annotation.section and annotation.section.axis in axes:
         axes += [annotation.section.axis] * 3
-    own[kind], known, doubted = _merged(labels, empty, candidates, kind)
-    weights[kind][doubted] = 0
-    weights[kind][known & scope] = 1
-    weights[kind][nearest(annotation.labels == ELSEWHERE, shape)] = 0
-    taught = np.where(labels > 0, own[kind], candidates * empty) * scope
-    places = _places(taught, (weights[kind] > 0) & (own[kind] > 0))
-    truth = {name: Truth(own[name], weights[name]) for name in found}
-    return Example(stained.at(pixel), truth, [list(stained.channels)], axes, places)
+    merged, known, disputed = _merged(labels, empty, found, kind)
+    weights = np.select([known & scope, disputed], [np.int8(1), np.int8(DISPUTED)], np.int8(0))
+    places = _places(np.where(labels > 0, merged, found * empty) * scope, (weights == 0) & (found > 0))
+    return Example(stained.at(pixel), {kind: Truth(merged, weights)}, [list(stained.channels)], axes, places)
 
 
 def _on_grid(labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -84,12 +60,6 @@ def _drawn(annotation: Annotation, found: np.ndarray) -> tuple[np.ndarray, ...]:
     return np.ascontiguousarray(labels), scope & nearest(empty[section.region], flat), scope
 
 
-def _weak_weights(found: np.ndarray, confidence: np.ndarray, trust: Trust) -> np.ndarray:
-    """Return weights for the sure objects and the clear background, but for the outlines between the two."""
-    trusted = np.append(trust.background, trust.objects & (confidence[1:] >= SURE))[found]
-    return (trusted & ~(_near(found > 0, _BAND) & _near(found == 0, _BAND))) * np.float32(_WEAK)
-
-
 def _merged(labels: np.ndarray, empty: np.ndarray, found: np.ndarray, kind: str) -> tuple[np.ndarray, ...]:
     """Return the user's labels laid over the model's, where those are known, and what they put in doubt."""
     drawn, size = labels > 0, sizes(found)
@@ -106,17 +76,19 @@ def _merged(labels: np.ndarray, empty: np.ndarray, found: np.ndarray, kind: str)
     outside = ring & (others == 0)
     if kind == "cells":  # in a tissue, that shell is part of a neighbour
         outside &= (found == 0) | ~_near(others > 0, _RING)
+    # Or only one side of a wall would be taught.
+    outside |= _near(drawn, _RIM) & (others > 0)
     merged = np.where(drawn, labels + np.uint32(len(size)), others)
     return merged, drawn | empty | outside, overruled[found] | ring & (others == 0)
 
 
-def _places(taught: np.ndarray, weak: np.ndarray) -> np.ndarray:
-    """Return voxels near the taught objects, nearly as many for a small one, and some in the `weak` ones."""
-    rng, voxels, others = np.random.default_rng(0), np.flatnonzero(taught), np.flatnonzero(weak)
-    chosen = rng.choice(others if len(others) else taught.size, _WEAK_PLACES)
+def _places(taught: np.ndarray, unlabelled: np.ndarray) -> np.ndarray:
+    """Return voxels near the taught objects, nearly as many for a small one, and some in the others."""
+    rng, voxels, others = np.random.default_rng(0), np.flatnonzero(taught), np.flatnonzero(unlabelled)
+    chosen = rng.choice(others if len(others) else taught.size, _OTHER_PLACES)
     if len(voxels):
         chances = sizes(taught)[taught.ravel()[voxels]] ** -0.7
         chosen = np.append(chosen, rng.choice(voxels, _PLACES, p=chances / chances.sum()))
     places = np.column_stack(np.unravel_index(chosen, taught.shape))
     # Planes that just miss an object teach where it ends.
-    return (places + rng.integers(-_BAND, _BAND + 1, places.shape)).clip(0, np.subtract(taught.shape, 1))
+    return (places + rng.integers(-_RIM, _RIM + 1, places.shape)).clip(0, np.subtract(taught.shape, 1))

@@ -66,7 +66,7 @@ def review_annotations(
         stained = read_stained(part.of(stack.at(stack.time + time)), roles)
         kept, deleted = (
             nearest(volume[part.box], stained.shape)
-            for volume in (labels[kind] * confirmed, review.deleted(time))
+            for volume in (labels.get(kind, labels[review.result.kind]) * confirmed, review.deleted(time))
         )
         sources.append(from_review(stained, _widths(model, stained, given), kind, kept, deleted))
     return sources

@@ -22,7 +22,7 @@ _TILE = np.array([27, 112, 112])  # in the network's voxels; three of its planes
 _FLAT_TILE = np.array([1, 176, 176])
 _BLOCKS, _BLOCK = 4, np.array([56, 104, 104])  # for telling two scales apart in 3D
 _APART, _CLOSE = 1.4, 0.5  # octaves between two such scales, and the ratio of their certainties
-_ALIKE = 0.4  # octaves from the width that a model was taught, within which it keeps to that
+_ALIKE = 1.2  # a model keeps to the width that it was taught, for objects within this factor of those
 _NARROW = 10  # pixels to either side
 _FEW = 10  # objects in the sample, at which a scale gets half the credit: a whole embryo is only one
 _NOTHING = 0.02  # the certainty of a fraction of one object
@@ -109,12 +109,13 @@ def _taught_width(
     model: Model, stained: StainedVolume, kind: str, points: np.ndarray, best: Look
 ) -> float | None:
     """Return the width at which `train` taught a model this kind, unless the image's objects have another."""
-    width, pixel = model.record.get("widths", {}).get(kind), stained.spacing[2]
-    if not width or not _LADDER[0] / 2 < width / pixel < 2 * _LADDER[-1]:
+    widths, pixel = model.record.get("widths", {}).get(kind), stained.spacing[2]
+    if not widths or not _LADDER[0] / 2 < widths["taught"] / pixel < 2 * _LADDER[-1]:
         return None
-    look = _look(model, stained, [kind], points, width)[kind]
-    is_alike = abs(np.log2(look.seen / width)) < _ALIKE
-    return width if is_alike and look.certainty > _CLOSE * best.certainty else None
+    look = _look(model, stained, [kind], points, widths["taught"])[kind]
+    # The network goes on seeing much the width that was found before it was taught.
+    is_alike = min(widths.values()) / _ALIKE < look.seen < max(widths.values()) * _ALIKE
+    return look.tried if is_alike and look.certainty > _CLOSE * best.certainty else None
 
 
 def _merit(stained: StainedVolume, look: Look) -> float:
