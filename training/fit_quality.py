@@ -1,104 +1,151 @@
-"""Refit the estimators of `quality`.
+"""Refit the weights of `quality`. Run it whenever the built-in model changes.
 
-    python training/fit_quality.py DATA_FOLDER src/cellweave/quality/estimate/judges.npz
+    python training/fit_quality.py DATA_FOLDER src/cellweave/quality/estimate/weights.npz
 
-DATA_FOLDER is the one that train.py takes. No file named test_* is opened. The built-in model
-supplies some of the mistakes to learn from, but never a right answer.
+DATA_FOLDER is the one that train.py takes. No file named test_* is opened. Afterwards each kind of image is
+scored by weights that were fitted without it, and those figures are printed.
 """
 
 import argparse
 
 import numpy as np
+import pandas as pd
 import torch
-from quality_data import LEVELS, all_examples
+from quality_data import examples as make_examples
+from scipy.optimize import nnls
 from torch import nn
 from torch.nn import functional
 
 from cellweave.models.builtin.model import load_model
+from cellweave.quality.estimate.confidence import revise_confidence
+from cellweave.quality.estimate.score import FAULTS, estimate
+from cellweave.quality.estimate.verdict import verdict_of
 from cellweave.quality.reference import THRESHOLDS
 
-BATCH = 256
+HIDDEN, PANEL, STEPS, BATCH, DECAY = 32, 4, 2500, 512, 0.4
+FOLDS = 3
+OUTPUTS = len(THRESHOLDS) + len(FAULTS)
 
 
-class Estimator(nn.ModuleList):
-    """The layers that `cellweave.quality.score` runs."""
-
-    def __init__(self, ray_features, site_features, width, outputs):
-        sides = [(ray_features, width), (width, width), (width + site_features, 96), (96, 64), (64, outputs)]
-        super().__init__(nn.Linear(*pair) for pair in sides)
-
-    def forward(self, rays, sites):
-        pooled = self[1](self[0](rays).relu()).relu().mean(dim=1)
-        return self[4](self[3](self[2](torch.cat([pooled, sites], 1)).relu()).relu())
-
-
-def object_loss(verdicts, targets):
+def loss_of(outputs, targets):
     iou, held, fault = targets.T
-    logits, log_held, fault_logits = verdicts.split([len(THRESHOLDS), 1, 4], 1)
+    logits, log_held, faults = outputs.split([len(THRESHOLDS), 1, len(FAULTS) - 1], 1)
     matches = (iou[:, None] > torch.tensor(THRESHOLDS)).float()
     return (
         functional.binary_cross_entropy_with_logits(logits, matches)
-        + 0.1 * functional.poisson_nll_loss(log_held[:, 0], held.clamp(max=12))
-        + 0.25 * functional.cross_entropy(fault_logits, fault.long())
+        + 0.3 * functional.binary_cross_entropy_with_logits(logits[:, 0], matches[:, 0])
+        + 0.15 * functional.poisson_nll_loss(log_held[:, 0], held.clamp(max=12))
+        + 0.15 * functional.cross_entropy(faults, fault.long())
     )
 
 
-def probe_loss(verdicts, targets):
-    return functional.poisson_nll_loss(verdicts, targets)
+def importance(example):
+    """Return each section's share of the fit. Images with many objects must not drown the rest."""
+    weights = example.sections.weights
+    factor = (1 if example.is_simulated else 1.5) * (2 if example.name == "default" else 1)
+    return factor * weights / (weights.sum() + 10)
 
 
-def fit(rows, width, outputs, loss_of, epochs, start):
-    rays, sites, targets = (torch.from_numpy(np.concatenate(part)) for part in zip(*rows, strict=True))
-    sites, targets = sites.float(), targets.float()
-    estimator = Estimator(rays.shape[-1], sites.shape[-1], width, outputs)
-    if start:
-        estimator.load_state_dict(start)
-    optimiser = torch.optim.AdamW(estimator.parameters(), weight_decay=0.03, fused=True)
-    batches = len(rays) // BATCH
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, 3e-3 if start else 6e-3, epochs * batches, pct_start=0.1
-    )
-    for epoch in range(epochs):
-        total = 0
-        for batch in torch.randperm(len(rays))[: batches * BATCH].view(batches, BATCH):
-            loss = loss_of(estimator(rays[batch].float().mul_(1 / LEVELS), sites[batch]), targets[batch])
-            optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(estimator.parameters(), 1)
-            optimiser.step()
-            schedule.step()
-            total += loss.item()
-        print(f"epoch {epoch + 1} of {epochs} on {len(rays):,} sites: loss {total / batches:.4f}", flush=True)
-    return estimator
+def fit_perceptrons(examples):
+    """Return one perceptron that averages a panel of them, since each depends much on its random start."""
+    features = torch.from_numpy(np.concatenate([one.sections.features.to_numpy("f4") for one in examples]))
+    targets = torch.from_numpy(np.concatenate([one.targets for one in examples])).float()
+    exact = torch.cat([torch.full((len(one.targets), 1), 1.0 * one.is_simulated) for one in examples])
+    chances = torch.from_numpy(np.concatenate(list(map(importance, examples))))
+    mean, spread = features.mean(0), features.std(0) + 1e-3
+    inner = nn.Linear(len(mean), PANEL * HIDDEN)
+    outer, bias = nn.Parameter(0.1 * torch.randn(PANEL, HIDDEN, OUTPUTS)), nn.Parameter(torch.zeros(OUTPUTS))
+    # Simulated labels are exact, and people's are not. This takes up the difference, and is then left out.
+    exactness = nn.Parameter(torch.zeros(OUTPUTS))
+    groups = [{"params": [inner.weight, outer]}, {"params": [inner.bias, bias, exactness], "weight_decay": 0}]
+    optimiser = torch.optim.AdamW(groups, weight_decay=DECAY)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=STEPS)
+    for batch in torch.multinomial(chances, STEPS * BATCH, replacement=True).view(STEPS, BATCH):
+        hidden = inner((features[batch] - mean) / spread).relu().view(BATCH, PANEL, HIDDEN).transpose(0, 1)
+        outputs = hidden @ outer + bias + exact[batch] * exactness
+        optimiser.zero_grad()
+        loss_of(outputs.flatten(0, 1), targets[batch].repeat(PANEL, 1)).backward()
+        optimiser.step()
+        schedule.step()
+    scaled = inner.weight / spread
+    parts = {"inner": scaled.T, "offset": inner.bias - scaled @ mean, "outer": outer.flatten(0, 1) / PANEL}
+    return {name: part.detach().numpy() for name, part in (parts | {"bias": bias}).items()}
 
 
-def fit_estimators(examples, epochs, out, start=None):
-    earlier = {"objects": {}, "probes": {}}
-    for key, values in (dict(np.load(start)) if start else {}).items():
-        estimator, name = key.split(".", 1)
-        earlier[estimator][name] = torch.from_numpy(values)
-    torch.manual_seed(0)
-    objects, probes = zip(*examples, strict=True)
-    estimators = {
-        "objects": fit(objects, 96, len(THRESHOLDS) + 5, object_loss, epochs, earlier["objects"]),
-        "probes": fit(filter(None, probes), 64, 1, probe_loss, epochs // 2, earlier["probes"]),
-    }
-    np.savez_compressed(
-        out, **{name: w.half().numpy() for name, w in nn.ModuleDict(estimators).state_dict().items()}
-    )
+def fit(examples):
+    examples = [one for one in examples if len(one.targets)]
+    signs = np.array([one.sections.signs_of_missed for one in examples])
+    missed = np.array([one.missed for one in examples])
+    scale = 1 / (5 + signs.sum(axis=1) + [one.sections.weights.sum() for one in examples])
+    return fit_perceptrons(examples) | {"missed": nnls(signs * scale[:, None], missed * scale)[0]}
+
+
+def left_out(examples):
+    """Yield each example with weights that were fitted without any image of its kind."""
+    groups = list(dict.fromkeys(one.group for one in examples))
+    for fold in range(FOLDS):
+        weights = fit([one for one in examples if one.group not in groups[fold::FOLDS]])
+        yield from ((one, weights) for one in examples if one.group in groups[fold::FOLDS])
+
+
+def check_quality(pairs):
+    rows = []
+    for one, weights in pairs:
+        scored = estimate(one.sections, weights)
+        rows.append(
+            vars(one)
+            | vars(one.accuracy)
+            | {"quality": scored.score, "verdict": verdict_of(scored.ap50, one.certainty)}
+        )
+    for (is_simulated, name), part in pd.DataFrame(rows).groupby(["is_simulated", "name"]):
+        if name == "true":  # their accuracy is always 1
+            continue
+        is_good = part.verdict == "good"
+        print(
+            f"{'simulated' if is_simulated else 'real':10}{name:17}"
+            f"Spearman {part.quality.corr(part.mean_ap, method='spearman'):.2f}  "
+            f"error {(part.quality - part.mean_ap).abs().mean():.3f}  called good: "
+            f"{is_good[part.ap50 < 0.4].sum()} of {(part.ap50 < 0.4).sum()} with AP50 under 0.4, "
+            f"{is_good[part.ap50 >= 0.8].sum()} of {(part.ap50 >= 0.8).sum()} with 0.8 or more"
+        )
+
+
+def check_confidence(pairs):
+    parts = []
+    for one, weights in pairs:
+        if one.name == "default" and len(one.targets):
+            ids, first = np.unique(one.sections.labels, return_index=True)
+            revised = revise_confidence(one.confidence[1:], one.sections, weights)[ids - 1]
+            columns = {"own": one.confidence[ids], "revised": revised, "right": one.targets[first, 0] > 0.5}
+            parts.append(pd.DataFrame(columns).assign(group=one.group))
+    kinds = [kind for _, kind in pd.concat(parts).groupby("group") if 5 <= kind.right.sum() <= len(kind) - 5]
+    for name in ("own", "revised"):
+        auc = np.median(
+            [
+                np.greater.outer(*(kind[name][kind.right == side].to_numpy() for side in (1, 0))).mean()
+                for kind in kinds
+            ]
+        )
+        gaps = [
+            np.bincount((kind[name] * 9.999).astype(int), kind[name] - kind.right) / len(kind)
+            for kind in kinds
+        ]
+        error = np.median([np.abs(gap).sum() for gap in gaps])
+        print(f"{name} confidence: median AUC {auc:.3f}, median calibration error {error:.3f}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data")
     parser.add_argument("out")
-    parser.add_argument("--specimens", type=int, default=1000)
-    parser.add_argument("--epochs", type=int, default=16)
-    parser.add_argument("--start", help="earlier estimators to go on from")
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    model = load_model()
-    examples = [row for seed in range(options.specimens) for row in all_examples(options.data, model, seed)]
-    fit_estimators(examples, options.epochs, options.out, options.start)
+    made = list(make_examples(options.data, load_model(), options.seed))
+    torch.manual_seed(options.seed)
+    np.savez_compressed(options.out, **fit(made))
+    pairs = list(left_out(made))
+    check_quality(pairs)
+    check_confidence(pairs)
 
 
 if __name__ == "__main__":

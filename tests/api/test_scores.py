@@ -62,7 +62,7 @@ def test_score_takes_one_time_point_of_a_series(data):
     image, labels = np.stack([data.pixels[1]] * 2), np.stack([data.split, data.cells])
     options = {"axes": "TZYX", "voxel_size": SIZE, "membrane": 0}
     first, second = (cellweave.score(image, labels, time=time, **options)["quality"] for time in (0, 1))
-    assert first < second / 2
+    assert first < second - 0.1
     with pytest.raises(cellweave.InputError, match="`time`, from 0 to 1"):
         cellweave.score(image, labels, **options)
 

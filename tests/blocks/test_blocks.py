@@ -254,8 +254,6 @@ def test_a_large_result_is_measured_scored_and_exported_like_a_small_one(
     monkeypatch.setattr("cellweave.api.measure.labels_need", lambda stack: 1e15)
     for module in ("api.score", "blocks.scoring"):
         monkeypatch.setattr(f"cellweave.{module}.score_need", lambda _, shape: 2000 * np.prod(shape))
-    monkeypatch.setattr("cellweave.pipeline.assess.quality_need", lambda _, shape: 1000 * np.prod(shape))
-    monkeypatch.setattr("cellweave.pipeline.assess.WINDOW_MARGIN", (8, 16, 16))
     measured = cellweave.measure(blockwise.folder, out=tmp_path / "measured", memory="2GB")
     assert (measured.folder / "nuclei.ome.zarr").is_dir()
     carried = ["confidence", "several_nuclei", "stray_nucleus"]  # labels alone do not tell these

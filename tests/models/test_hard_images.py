@@ -91,7 +91,7 @@ def test_dark_objects_on_light_are_named_as_the_cause(cli, tmp_path, embryo, inv
         metadata={"axes": "ZYX"},
     )
     run = cli("segment", path, "--nucleus", 0, "--voxel-size", "1,1,1", "--out", tmp_path / "out")
-    assert ("Invert the image" in run.stderr) == inverted
+    assert ("Invert the image" in run.stdout) == inverted
 
 
 def test_a_few_objects_are_no_speck():

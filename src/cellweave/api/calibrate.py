@@ -17,6 +17,7 @@ from cellweave.models.builtin.layout import KINDS, kinds_shown
 from cellweave.models.builtin.model import BUILTIN, Model, load_model
 from cellweave.models.builtin.scale import find_scales
 from cellweave.models.builtin.segmenting import find
+from cellweave.models.surveying import survey_image
 from cellweave.options import Numbers, parse_numbers
 from cellweave.pipeline.channels import Channels, read_stained, resolve_roles
 from cellweave.pipeline.computed_stacks import with_noise
@@ -121,10 +122,11 @@ def _runs(
 ) -> Iterator[tuple[np.ndarray, float]]:
     """Yield the metrics and the `quality` of each segmentation."""
     evaluator, clean = evaluator_for(stack, roles), read_stained(stack, roles)
+    survey = survey_image(clean, "cells")
 
     def measure(cells: np.ndarray, nuclei: np.ndarray | None) -> tuple[np.ndarray, float]:
         assert nuclei is not None
-        return as_row(evaluator.metrics(cells, nuclei)), quality(clean.channels, cells, clean.spacing).score
+        return as_row(evaluator.metrics(cells, nuclei)), quality(cells, survey).score
 
     for model in models:
         widths = {kind: scale.width for kind, scale in find_scales(model, clean, KINDS).items()}

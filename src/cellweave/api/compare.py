@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cellweave.api.compare_candidates import Candidate, from_files, from_options
+from cellweave.api.compare_ranking import headline_of, rank, reference_notes
 from cellweave.errors import InputError
 from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.io.images import ImageLike, VoxelSizeLike, open_image, read_labels
@@ -20,15 +21,17 @@ from cellweave.io.store.output import check_folder, whole_folder, write_record
 from cellweave.io.store.results import Folder
 from cellweave.io.store.score_models import ScoreModelLike, read_score_model
 from cellweave.io.store.tables import write_table
+from cellweave.models.builtin.layout import ROLES
 from cellweave.options import Numbers, parse_numbers
-from cellweave.pipeline.channels import Channels, given_roles, read_stained, role_names
+from cellweave.parallel.pool import Pool
+from cellweave.pipeline.assess import Assessor
+from cellweave.pipeline.channels import Channels, given_roles, role_names
 from cellweave.pipeline.computed_stacks import with_noise
+from cellweave.pipeline.guessing_roles import guess_roles
 from cellweave.pipeline.inputs import choose_time_point, open_label_volumes
-from cellweave.pipeline.scoring import GUESSED, count_objects, evaluator_for
+from cellweave.pipeline.normalise import NormalisedImage
+from cellweave.pipeline.scoring import GUESSED, count_objects, evaluator_for, scored_labels
 from cellweave.progress import say, step
-from cellweave.quality.estimate.rays import ROLES
-from cellweave.quality.estimate.roles import guess_roles
-from cellweave.quality.estimate.score import quality
 from cellweave.quality.reference import accuracy
 from cellweave.report.comparison import write_comparison
 from cellweave.stack import Stack
@@ -46,6 +49,11 @@ class Comparison:
     labels: dict[str, dict[str, np.ndarray]] = field(repr=False)
     noise: pd.DataFrame = field(repr=False)
     """A row for each candidate that was run, at each level of noise."""
+    kind: str
+    """What was scored: "cells" or "nuclei"."""
+    headline: str
+    """Which candidate is best, or that there is no telling."""
+    notes: list[str]
 
 
 def compare(
@@ -69,7 +77,7 @@ def compare(
     workers: int | None = None,
     overwrite: bool = False,
 ) -> Comparison:
-    """Rank segmentations of one image by their `quality`.
+    """Rank segmentations of one image by their `quality` or, given a reference, by their accuracy.
 
     Parameters
     ----------
@@ -84,7 +92,8 @@ def compare(
     noise : floats, optional
         Run again with noise whose sd is each of these shares of a channel's maximum.
     reference : path or array, optional
-        True labels. They add each candidate's accuracy, and do not change the ranking.
+        True labels of the cells or, if only a nucleus channel is named, of the nuclei. The candidates
+        are then ranked by their AP50.
     nucleus, membrane, cytoplasm : channel or channels, optional
         The channels by which all candidates are scored, and which runs use unless a variant says otherwise.
     voxel_size, axes, scene, time, score_model : optional
@@ -98,8 +107,8 @@ def compare(
     """
     stack = open_image(image, axes=axes, voxel_size=voxel_size, scene=scene)
     files = from_files(stack, labels)
-    truth = [] if reference is None else list(open_label_volumes(stack, reference).values())[:1]
-    opened = [volume for candidate in files for volume in candidate.volumes.values()] + truth
+    truth = {} if reference is None else open_label_volumes(stack, reference)
+    opened = [volume for candidate in files for volume in candidate.volumes.values()] + list(truth.values())
     stack = choose_time_point(stack, opened, time)
     roles = given_roles(stack, nucleus, membrane, cytoplasm)
     runs = from_options(stack, roles, models, methods, variants, required=not files)
@@ -115,19 +124,24 @@ def compare(
         found = {name: _labels(name, candidate, stack) for name, candidate in candidates.items()}
         roles = roles or _joint_roles(runs)
         used = roles or _best_roles(stack, [_objects(volumes) for volumes in found.values()])
-        channels, true = read_stained(stack, used).channels, [read_labels(t.at(stack.time)) for t in truth]
+        kinds = {scored_labels(volumes, used)[0] for volumes in found.values()}
+        kind = "cells" if "cells" in kinds else "nuclei"
+        true = read_labels(_objects(truth, kind).at(stack.time)) if truth else None
+        with step("Looking at the image"):
+            assessor = Assessor(NormalisedImage(stack, used), kind, Pool())
         evaluator = evaluator_for(stack, roles) if any(len(v) == 2 for v in found.values()) else None
 
         def score_row(name: str, volumes: Mapping[str, np.ndarray]) -> dict[str, Any]:
-            objects = (
-                volumes.get("nuclei", _objects(volumes)) if list(used) == ["nucleus"] else _objects(volumes)
-            )
-            estimate = quality(channels, objects, stack.spacing)
-            row = {"candidate": name, "quality": estimate.score, **count_objects(objects, stack.spacing)}
+            objects = _objects(volumes, kind)
+            assessed = assessor.assess(objects)
+            estimate = assessed.quality
+            row = {"candidate": name, "quality": estimate.score, "verdict": assessed.verdict}
+            row |= count_objects(objects, stack.spacing)
             row |= {f"lost_{fault.replace(' ', '_')}": amount for fault, amount in estimate.lost.items()}
             if evaluator and len(volumes) == 2:
                 row["published"] = published.score(evaluator.metrics(*volumes.values())).score
-            for measured in (accuracy(labels, objects) for labels in true):
+            if true is not None:
+                measured = accuracy(true, objects)
                 row |= {"ap50": measured.ap50, "mean_ap": measured.mean_ap}
             return row
 
@@ -142,7 +156,7 @@ def compare(
                 if level
                 else found[name]
             )
-            kept = accuracy(_objects(found[name]), _objects(volumes)).ap50
+            kept = accuracy(_objects(found[name], kind), _objects(volumes, kind)).ap50
             noisy.append(
                 {
                     "noise": level,
@@ -150,18 +164,15 @@ def compare(
                     "ap50_with_clean": kept,
                 }
             )
-    ranking = pd.DataFrame(rows.values()).sort_values(
-        "quality", ascending=False, kind="stable", ignore_index=True
-    )
-    ranking.insert(0, "rank", ranking.index + 1)
-    comparison = Comparison(
-        ranking, {name: found[name] for name in ranking["candidate"]}, pd.DataFrame(noisy)
-    )
-    if not roles:
-        say(GUESSED)
+    ranking = rank(pd.DataFrame(rows.values()))
+    ranked = {name: found[name] for name in ranking["candidate"]}
+    notes = [] if roles else [GUESSED]
+    if true is not None:
+        notes += reference_notes(ranking, true, _objects(next(iter(ranked.values())), kind), kind)
+    comparison = Comparison(ranking, ranked, pd.DataFrame(noisy), kind, headline_of(ranking, kind), notes)
     if out is not None:
         with step("Saving"), whole_folder(Path(out), _RECORD, overwrite) as folder:
-            _save(folder, comparison, candidates, stack, used)
+            _save(folder, comparison, candidates, stack, used, true)
     return comparison
 
 
@@ -175,8 +186,9 @@ def _labels(title: str, candidate: Candidate, stack: Stack) -> dict[str, np.ndar
     return candidate.labels(stack)
 
 
-def _objects(volumes: Mapping[str, np.ndarray]) -> np.ndarray:
-    return next(iter(volumes.values()))
+def _objects[Labels](volumes: Mapping[str, Labels], kind: str = "cells") -> Labels:
+    """Return the labels of one kind or, if there are no such, those that there are."""
+    return volumes.get(kind, next(iter(volumes.values())))
 
 
 def _joint_roles(runs: list[Candidate]) -> dict[str, list[int]]:
@@ -188,13 +200,7 @@ def _joint_roles(runs: list[Candidate]) -> dict[str, list[int]]:
 def _best_roles(stack: Stack, candidates: list[np.ndarray]) -> dict[str, list[int]]:
     """The channels that explain the best candidate."""
     with step("Choosing channels"):
-        numbers = range(len(stack.channels))
-        guesses = [
-            (guess_roles(map(stack.read, numbers), labels, stack.spacing), labels) for labels in candidates
-        ]
-        return max(
-            guesses, key=lambda g: quality(read_stained(stack, g[0]).channels, g[1], stack.spacing).score
-        )[0]
+        return max((guess_roles(stack, labels) for labels in candidates), key=lambda guess: guess[1])[0]
 
 
 def _save(
@@ -203,19 +209,33 @@ def _save(
     candidates: Mapping[str, Candidate],
     stack: Stack,
     roles: dict[str, list[int]],
+    reference: np.ndarray | None,
 ) -> None:
-    for rank, (name, volumes) in enumerate(comparison.labels.items(), 1):
+    for place, (name, volumes) in enumerate(comparison.labels.items(), 1):
         for kind, labels in volumes.items() if candidates[name].options else ():
-            write_ome_tiff(folder / f"{rank}-{kind}.ome.tif", labels, "ZYX", stack.voxel_size)
+            write_ome_tiff(folder / f"{place}-{kind}.ome.tif", labels, "ZYX", stack.voxel_size)
     write_table(folder / "ranking.csv", comparison.ranking)
     if len(comparison.noise):
         write_table(folder / "noise.csv", comparison.noise)
-    objects = {name: _objects(volumes) for name, volumes in comparison.labels.items()}
-    write_comparison(folder / "report.html", stack, roles, comparison.ranking, objects, comparison.noise)
+    objects = [_objects(volumes, comparison.kind) for volumes in comparison.labels.values()]
+    words = [comparison.headline, *comparison.notes]
+    write_comparison(
+        folder / "report.html",
+        stack,
+        roles,
+        comparison.kind,
+        words,
+        comparison.ranking,
+        objects,
+        reference,
+        comparison.noise,
+    )
     record = {
         "format": FORMAT,
         "image": stack.source.name,
         "channels": role_names(stack, roles),
+        "kind": comparison.kind,
+        "headline": comparison.headline,
         "ranking": json.loads(comparison.ranking.to_json(orient="records")),
         "files": sorted(entry.name for entry in folder.iterdir()),
     }

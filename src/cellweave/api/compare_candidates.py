@@ -13,11 +13,11 @@ import numpy as np
 from cellweave.api.segment import segment
 from cellweave.errors import InputError
 from cellweave.io.images import ImageLike, read_labels
+from cellweave.models.builtin.layout import ROLES
 from cellweave.pipeline.channels import resolve_roles
 from cellweave.pipeline.computed_stacks import computed_stack
 from cellweave.pipeline.inputs import open_label_volumes
 from cellweave.pipeline.methods.choose import METHODS
-from cellweave.quality.estimate.rays import ROLES
 from cellweave.stack import Stack
 
 _OPTIONS: dict[str, Callable[[str], Any]] = {

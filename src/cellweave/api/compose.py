@@ -124,7 +124,7 @@ def compose(
         for volume in time_points(picture or first):
             with normalise(volume, roles, budget) as pixels:
                 plan = plan_blocks(chosen, pixels, widths, budget)
-                found = assess(run(chosen, pixels, widths, plan, budget, "Composing"), pixels, budget)
+                found = assess(run(chosen, pixels, widths, plan, budget, "Composing"), pixels, widths, budget)
             volumes.append(drop_flagged(found, flags))
         return build_result(
             volumes,

@@ -94,7 +94,7 @@ class ReviewedRun:
                 with normalise(volume, self.roles, budget, nuclei) as pixels:
                     widths = find_widths(model, pixels, given, budget)
                     found = run(method, pixels, widths, plan_blocks(method, pixels, widths, budget), budget)
-                    found = assess(found, pixels, budget)
+                    found = assess(found, pixels, widths, budget)
                 if "nuclei" not in self.review.result.volumes:
                     found = replace(found, cells=found.objects, nuclei=None)
                 volumes.append(self.part.restore(drop_flagged(found, self.settings.get("drop", []))))

@@ -5,8 +5,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cellweave.blocks.scoring import BlockScorer, score_need
 from cellweave.errors import InputError
 from cellweave.io.images import ImageLike, VoxelSizeLike, lazy_labels, open_image, read_labels
@@ -14,19 +12,18 @@ from cellweave.io.readers.headers import Scene
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import is_result, read_run
 from cellweave.io.store.score_models import ScoreModelLike, read_score_model
+from cellweave.models.builtin.layout import ROLES
 from cellweave.options import Numbers, parse_whole
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Memory
-from cellweave.pipeline.assess import quality_of
-from cellweave.pipeline.channels import Channels, given_roles, read_stained, recorded_roles, role_names
+from cellweave.pipeline.assess import Assessor
+from cellweave.pipeline.channels import Channels, given_roles, recorded_roles, role_names
+from cellweave.pipeline.guessing_roles import guess_roles
 from cellweave.pipeline.inputs import choose_time_point, open_label_volumes
 from cellweave.pipeline.normalise import NormalisedImage
-from cellweave.pipeline.scoring import GUESSED, count_objects, describe_sizes, evaluator_for
+from cellweave.pipeline.scoring import GUESSED, count_objects, describe_sizes, evaluator_for, scored_labels
 from cellweave.progress import step
-from cellweave.quality.estimate.roles import guess_roles
-from cellweave.quality.estimate.score import quality
 from cellweave.quality.reference import accuracy, accuracy_of
-from cellweave.stack import Region, Stack
 
 
 class Scores(dict[str, Any]):
@@ -34,6 +31,9 @@ class Scores(dict[str, Any]):
 
     quality: float
     lost: dict[str, float]
+    verdict: str
+    advice: list[str]
+    kind: str
     channels: dict[str, list[str]]
     objects: int
     median_volume_um3: float | None
@@ -118,20 +118,19 @@ def score(
     first = next(iter(volumes))
     if roles and "nucleus" not in roles and first == "nuclei":
         raise InputError("Nuclei are scored by their own stain. Name it with --nucleus.")
-    kind, used, notes = first, roles, [] if roles else [GUESSED]
-    if roles and (kind == "nuclei" or list(roles) == ["nucleus"]):
-        used, kind = {"nucleus": roles["nucleus"]}, list(volumes)[-1]
-        if len(volumes) == 2:
-            notes.append("Without --membrane or --cytoplasm, quality is that of the nuclei.")
+    used, notes = roles, [] if roles else [GUESSED]
+    # Labels that come alone as cells may be nuclei, but not those that come with their nuclei.
+    allowed = ROLES[:1] if first == "nuclei" else ROLES[1:] if len(volumes) == 2 else ROLES
     opened = {name: volume.at(stack.time) for name, volume in (volumes | truth).items()}
     published = compared = None
     budget = Budget([stack, *opened.values()], memory=memory, workers=workers)
     with budget, step("Scoring"):
         if budget.fits(score_need(stack, stack.shape)):
             labels = {name: read_labels(volume) for name, volume in opened.items()}
-            used = used or _guess_roles(stack, labels[kind])
-            estimate = quality(read_stained(stack, used).channels, labels[kind], stack.spacing)
-            objects = count_objects(labels[kind], stack.spacing)
+            used = used or guess_roles(stack, labels[first], allowed=allowed)[0]
+            kind, scored = scored_labels({name: labels[name] for name in volumes}, used)
+            assessed = Assessor(NormalisedImage(stack, used), kind, budget.pool).assess(scored)
+            objects = count_objects(scored, stack.spacing)
             compared = accuracy(labels["reference"], labels[first]) if truth else None
             if len(volumes) == 2:
                 evaluator = evaluator_for(stack, roles, (areas[0], areas[1]) if areas else None)
@@ -140,29 +139,31 @@ def score(
                 notes.append("The published score needs both --cells and --nuclei.")
         else:
             blocks = BlockScorer.plan(stack, budget)
-            counts = blocks.counts(opened[kind])
-            fullest = blocks.regions[counts.index(max(counts))]
-            used = used or _guess_roles(stack, read_labels(opened[kind], fullest), fullest)
+            if not used:
+                counts = blocks.counts(opened[first])
+                fullest = blocks.regions[counts.index(max(counts))]
+                used = guess_roles(stack, read_labels(opened[first], fullest), fullest, allowed)[0]
+            kind, stored = scored_labels({name: opened[name] for name in volumes}, used)
             pixels = NormalisedImage(stack, used)
             pixels.sample_contrast(budget.pool)
-            estimate = quality_of(lazy_labels(opened[kind]), pixels, budget)
-            ids, _, voxels = blocks.overlaps(opened[kind], opened[kind])
+            assessed = Assessor(pixels, kind, budget.pool).assess(lazy_labels(stored))
+            ids, _, voxels = blocks.overlaps(stored, stored)
             objects = describe_sizes(voxels[ids > 0], stack.shape[0], stack.spacing)
             compared = accuracy_of(blocks.overlaps(opened["reference"], opened[first])) if truth else None
             notes.append(
                 "The image was scored in blocks. The published score needs it whole: raise --memory."
             )
+    if len(volumes) == 2 and kind == "nuclei":
+        notes.append("Without --membrane or --cytoplasm, quality is that of the nuclei.")
     return Scores(
-        quality=estimate.score,
-        lost=estimate.lost,
+        quality=assessed.quality.score,
+        lost=assessed.quality.lost,
+        verdict=assessed.verdict,
+        advice=assessed.advice,
+        kind=kind,
         channels=role_names(stack, used),
         **objects,
         published=published,
         reference=compared and asdict(compared),
         notes=notes,
     )
-
-
-def _guess_roles(stack: Stack, labels: np.ndarray, region: Region = ()) -> dict[str, list[int]]:
-    channels = (stack.read(number, region) for number in range(len(stack.channels)))
-    return guess_roles(channels, labels, stack.spacing)

@@ -221,7 +221,8 @@ def segment(
             with normalise(part.of(volume), roles, budget, own_nuclei) as pixels:
                 widths = find_widths(models.network, pixels, given, budget)
                 plan = plan_blocks(chosen, pixels, widths, budget)
-                found = assess(run(chosen, pixels, widths, plan, budget), pixels, budget)
+                found = run(chosen, pixels, widths, plan, budget)
+                found = assess(found, pixels, widths, budget, is_maps=options.name == "maps")
             found = selection.apply(found, part, volume, budget.pool.map)
             volumes.append(part.restore(drop_flagged(renumbered(found), flags)))
         files |= kept_files([found.masks for found in volumes if found.masks], stack.voxel_size)

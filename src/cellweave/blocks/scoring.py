@@ -11,8 +11,9 @@ from cellweave.io.images import read_labels
 from cellweave.labels.pairs import add_up_pairs, overlaps
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.pool import Pool
-from cellweave.pipeline.assess import WINDOW_MARGIN
 from cellweave.stack import Region, Stack
+
+_LEAST_BLOCK = (16, 64, 64)
 
 
 def score_need(stack: Stack, shape: Sequence[int]) -> float:
@@ -30,7 +31,7 @@ class BlockScorer:
 
     @classmethod
     def plan(cls, stack: Stack, budget: Budget) -> BlockScorer:
-        blocks = budget.blocks(stack.shape, WINDOW_MARGIN, partial(score_need, stack))
+        blocks = budget.blocks(stack.shape, _LEAST_BLOCK, partial(score_need, stack))
         return cls(stack, [blocks.region(block) for block in range(len(blocks))], budget.pool)
 
     def overlaps(self, a: Stack, b: Stack) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ import typer
 
 import cellweave
 from cellweave.cli import options
+from cellweave.cli.outcome import verdict_text
 from cellweave.cli.paper_options import ScoreModel
 from cellweave.words import counted
 
@@ -80,11 +81,15 @@ def compare(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Rank models, channels, methods or finished labels on one image."""
-    ranking = cellweave.compare(**locals()).ranking
-    typer.echo("rank  quality  objects  candidate")
-    for row in ranking.itertuples():
-        typer.echo(f"{row.rank:4}  {row.quality:7.3f}  {row.objects:7,}  {row.candidate}")
+    comparison = cellweave.compare(**locals())
+    typer.echo(f"rank  {'true AP50  ' * bool(reference)}quality  verdict  {comparison.kind:>7}  candidate")
+    for row in comparison.ranking.itertuples():
+        true = f"{row.ap50:9.3f}  " if reference else ""
+        typer.echo(
+            f"{row.rank:4}  {true}{row.quality:7.3f}  {row.verdict:7}  {row.objects:7,}  {row.candidate}"
+        )
     typer.echo(f"Open {out / 'report.html'}")
+    typer.echo("\n".join([comparison.headline, *comparison.notes]))
 
 
 def calibrate(
@@ -107,7 +112,7 @@ def calibrate(
 
 
 def _lines(scores: dict[str, Any]) -> Iterator[str]:
-    yield f"Quality {scores['quality']:.3f} of 1"
+    yield f"Quality {scores['quality']:.3f} of 1, as {scores['kind']}"
     for fault, amount in sorted(scores["lost"].items(), key=lambda item: -item[1]):
         yield f"  lost to {fault:24}{amount:.3f}"
     yield f"  {'objects':32}{scores['objects']:,}"
@@ -142,6 +147,7 @@ def _lines(scores: dict[str, Any]) -> Iterator[str]:
             yield f"  {row['iou']:.2f}" + "".join(f"{_number(row[key], '.3f'):>9}" for key in list(row)[1:])
     if notes:
         yield "\n" + "\n".join(f"Note: {note}" for note in notes)
+    yield "\n" + verdict_text(scores)
 
 
 def _number(value: float | None, form: str = ".5g") -> str:

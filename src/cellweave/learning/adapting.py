@@ -19,6 +19,7 @@ from cellweave.models.builtin.model import Model
 from cellweave.models.builtin.scale import choose_scales
 from cellweave.models.builtin.segmenting import find
 from cellweave.models.stained import StainedVolume
+from cellweave.models.surveying import survey_image
 from cellweave.progress import Advance
 from cellweave.quality.estimate.score import quality
 
@@ -57,7 +58,7 @@ def adapt(
     widths = {kind: scale.width for kind, scale in choose_scales(model, stained, given).items()}
     kind = next(iter(widths))
     stained = _middle(stained, min(widths.values()))
-    shown = stained.channels if kind == "cells" else {"nucleus": stained.channels["nucleus"]}
+    survey = survey_image(stained, kind)
 
     def attempt(model: Model, widths: Mapping[str, float], teacher: Found | None = None) -> _Attempt:
         # Even the least likely objects are wanted, so that their places are not taught as background.
@@ -65,7 +66,7 @@ def adapt(
         if teacher:
             model = _recalibrated(model, found, teacher)
             found = find(model, stained, widths, least=0)
-        return _Attempt(model, widths, found, quality(shown, kept_labels(found[kind]), stained.spacing).score)
+        return _Attempt(model, widths, found, quality(kept_labels(found[kind]), survey).score)
 
     def better(tried: str, new: _Attempt) -> _Attempt:
         rounds.append(Round(tried, new.quality, new.quality > best.quality + _LEAST_GAIN))

@@ -1,57 +1,86 @@
-"""Assessing a segmentation by its image."""
+"""Assessing a segmentation by its image: its `quality`, its verdict, and the advice that goes with it."""
 
-import math
-from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from cellweave.lazy import Lazy, Volume
-from cellweave.parallel.block_grid import Blocks
+import numpy as np
+
+from cellweave.lazy import Volume
+from cellweave.models.builtin.model import load_model
+from cellweave.models.builtin.scale import find_scales
+from cellweave.models.surveying import take_survey
 from cellweave.parallel.budget import Budget
+from cellweave.parallel.pool import Pool
+from cellweave.pipeline import advice
+from cellweave.pipeline.channels import role_names
 from cellweave.pipeline.normalise import NormalisedImage
+from cellweave.pipeline.scoring import scored_labels
 from cellweave.pipeline.segmentation import Segmentation
-from cellweave.progress import Advance, step
-from cellweave.quality.estimate.score import Quality, Tally, quality, tally
+from cellweave.pipeline.widths import Widths
+from cellweave.progress import step
+from cellweave.quality.estimate.confidence import revise_confidence
+from cellweave.quality.estimate.features import Sections, sections_of
+from cellweave.quality.estimate.score import Quality, quality_of, shipped_weights
 from cellweave.quality.estimate.verdict import verdict_of
-from cellweave.regions import within
-
-WINDOW_MARGIN = (16, 64, 64)
-"""The voxels around each window in which its objects can still be seen whole."""
-_NO_IMAGE = "The labels were not checked against an image. Give it with `--image` and name its channels."
+from cellweave.verdicts import worst
 
 
-def assess(found: Segmentation, image: NormalisedImage, budget: Budget) -> Segmentation:
-    """Add to the details how well the labels fit the image, with the verdict and its advice."""
+@dataclass(frozen=True)
+class Assessment:
+    quality: Quality
+    verdict: str
+    advice: list[str]
+    sections: Sections
+
+
+class Assessor:
+    """Assesses any labels of one image by the same evidence.
+
+    That comes from the built-in network at the width that it finds itself, so no option of a run can sway it.
+    `widths` are a run's, and spare work that it has done already.
+    """
+
+    def __init__(self, image: NormalisedImage, kind: str, pool: Pool, widths: Widths | None = None) -> None:
+        widths = widths or Widths()
+        self.stained, self.names = image.overview(pool), role_names(image.stack, image.roles)
+        own = widths.network if widths.network and widths.network.is_builtin else None
+        self.network, scale = own or load_model(), own and widths.scales.get(kind)
+        self.scale = scale if scale and scale.looks else find_scales(self.network, self.stained, [kind])[kind]
+        self.survey = take_survey(self.network, self.stained, kind, self.scale.width)
+        self.used_width = widths.um.get(kind)
+
+    @cached_property
+    def _image_fault(self) -> advice.Cause | None:
+        return advice.image_fault(self.network, self.stained, self.scale, self.survey, self.names)
+
+    def assess(self, labels: Volume) -> Assessment:
+        sections = sections_of(labels, self.survey)
+        scored = quality_of(sections, self.survey)
+        verdict = verdict_of(scored.ap50, self.survey.certainty)
+        causes = list(filter(None, [self._image_fault or advice.filled_field(sections, self.survey)]))
+        if verdict != "good" and not self._image_fault:
+            causes += advice.label_faults(scored, self.survey, self.used_width)
+        verdict = worst([verdict, *(cause.verdict for cause in causes)])
+        return Assessment(scored, verdict, [cause.text for cause in causes], sections)
+
+
+def assess(
+    found: Segmentation, image: NormalisedImage, widths: Widths, budget: Budget, is_maps: bool = False
+) -> Segmentation:
+    """Add to the details how well the labels fit the image, with the verdict and its advice.
+
+    The confidence is revised too, if it comes from the built-in network's maps.
+    """
     if not image.roles:
-        return found.with_details({"verdict": "check", "advice": [_NO_IMAGE]})
-    with step("Scoring", budget.seconds) as advance:
-        scored = quality_of(found.objects, image, budget, advance)
-    verdict = verdict_of(scored.score)
-    advice = [] if verdict == "good" else ["Some objects are doubtful. Correct them with `cellweave review`."]
-    return found.with_details(
-        {"quality": scored.score, "quality_lost_to": scored.lost, "verdict": verdict, "advice": advice}
-    )
-
-
-def quality_of(
-    labels: Volume, image: NormalisedImage, budget: Budget, advance: Advance = lambda done: None
-) -> Quality:
-    """Return the `quality` of labels. Those on disk are read in the largest windows that fit in memory."""
-    if not isinstance(labels, Lazy):
-        return quality(image.stained.channels, labels, image.stained.spacing)
-    windows = budget.blocks(labels.shape, WINDOW_MARGIN, partial(quality_need, len(image.roles)))
-    work = partial(_tally, labels, image.part(()), windows)
-    return Quality.of(budget.pool.map(work, range(len(windows)), advance))
-
-
-def quality_need(roles: int, shape: Sequence[int]) -> float:
-    """Return the bytes for scoring a window."""
-    return math.prod(shape) * (20 + 12 * roles)
-
-
-def _tally(labels: Lazy, image: NormalisedImage, windows: Blocks, number: int) -> Tally | None:
-    seen = windows.region(number, windows.halo)
-    if not (part := labels[seen]).any():
-        return None
-    return tally(
-        image.part(seen).stained.channels, part, image.stack.spacing, within(windows.region(number), seen)
-    )
+        return found.with_details({"verdict": "check", "advice": [advice.NO_IMAGE]})
+    with step("Scoring", budget.seconds):
+        kind, labels = scored_labels(found.volumes, image.roles)
+        assessor = Assessor(image, kind, budget.pool, widths)
+        assessed = assessor.assess(labels)
+    if is_maps and assessor.network is widths.network:
+        revised = revise_confidence(
+            np.asarray(found.columns["confidence"]), assessed.sections, shipped_weights()
+        )
+        found = replace(found, columns={**found.columns, "confidence": revised})
+    details = {"quality": assessed.quality.score, "quality_lost_to": assessed.quality.lost}
+    return found.with_details(details | {"verdict": assessed.verdict, "advice": assessed.advice})

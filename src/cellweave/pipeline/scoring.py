@@ -1,15 +1,26 @@
 """What the commands that score labels share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from cellweave.labels.counts import renumber, sizes
+from cellweave.models.builtin.layout import kinds_shown
 from cellweave.quality.published.metrics import Evaluator
 from cellweave.stack import Region, Stack
 
 GUESSED = "The channels were chosen to fit the labels. Set them with --nucleus, --membrane or --cytoplasm."
+
+
+def scored_labels[Labels](volumes: Mapping[str, Labels], roles: Collection[str]) -> tuple[str, Labels]:
+    """Return the kind of object that gets a `quality`, and its labels: cells, if any channel shows them.
+
+    With only a nucleus channel, labels that came as "cells" are taken for nuclei.
+    """
+    shown = kinds_shown(roles)
+    kind = next((kind for kind in shown if kind in volumes), shown[0])
+    return kind, volumes.get(kind, next(iter(volumes.values())))
 
 
 def evaluator_for(

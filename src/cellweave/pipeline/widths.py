@@ -6,10 +6,10 @@ from typing import Any
 
 from cellweave.errors import InputError
 from cellweave.models.builtin.model import Model
-from cellweave.models.builtin.scale import choose_scales, seems_inverted
+from cellweave.models.builtin.scale import Scale, choose_scales
 from cellweave.parallel.budget import Budget
 from cellweave.pipeline.normalise import NormalisedImage
-from cellweave.progress import say, step
+from cellweave.progress import step
 from cellweave.stack import Stack
 
 _WIDTH_LIMITS = (2, 1000)  # in pixels
@@ -21,6 +21,9 @@ class Widths:
 
     um: Mapping[str, float] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
+    network: Model | None = None
+    scales: Mapping[str, Scale] = field(default_factory=dict)
+    """What `network` saw at each width, which scoring need not look at again."""
 
 
 def find_widths(
@@ -29,12 +32,10 @@ def find_widths(
     """Return the `given` width of each kind, or where that is None, the one that the network finds."""
     with step("Finding the scale", budget.seconds):
         scales = choose_scales(network, image.overview(budget.pool), given)
-        kind, scale = next(iter(scales.items()))
-        if scale.looks and not image.ranges and seems_inverted(network, image.stained, kind, scale):
-            say(f"The {kind} seem to be dark on a light background. Invert the image, and run again.")
     widths = {kind: scale.width for kind, scale in scales.items()}
     tried = {kind: [[look.tried, look.certainty] for look in scale.looks] for kind, scale in scales.items()}
-    return Widths(widths, {f"width_of_{kind}_um": widths[kind] for kind in widths} | {"widths_tried": tried})
+    details = {f"width_of_{kind}_um": widths[kind] for kind in widths} | {"widths_tried": tried}
+    return Widths(widths, details, network, scales)
 
 
 def given_widths(

@@ -1,6 +1,6 @@
 """The report that sets several segmentations of one image side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,6 @@ from cellweave.stack import Stack
 
 _WIDTH = 530  # pixels
 _FIELD = 14  # object widths that a picture spans at most
-_CLOSE = 0.1  # a difference in quality that decides nothing
 _HEADINGS = {
     "median_volume_um3": "median µm³",
     "published": "published score",
@@ -34,40 +33,42 @@ def write_comparison(
     path: Path,
     stack: Stack,
     stains: Stains,
+    kind: str,
+    findings: Sequence[str],
     ranking: pd.DataFrame,
-    labels: Mapping[str, np.ndarray],
+    labels: Sequence[np.ndarray],
+    reference: np.ndarray | None,
     noise: pd.DataFrame,
 ) -> None:
-    """Write the page; `ranking` and `labels` have the best candidate first."""
-    cuts = _cuts(next(iter(labels.values())), np.array(stack.spacing))
+    """Write the page; `findings` start with the headline, and `ranking` and `labels` with the best."""
+    cuts = _cuts(labels[0], np.array(stack.spacing))
     photos = photographs(
-        cuts, ((stack.read(n), colour) for n, colour in stain_colours(stack, stains).items())
+        cuts, ((stack.read(n), colour) for n, colour in stain_colours(stack, stains).items()), labels[0]
     )
     rows = ranking.to_dict("records")
-    for row, volume in zip(rows, labels.values(), strict=True):
+    if reference is not None:
+        rows, labels = [{}, *rows], [reference, *labels]
+    for row, volume in zip(rows, labels, strict=True):
         row["pictures"] = [
             Picture(cut, photo, outlines(cut, volume, None, 0.08))
             for cut, photo in zip(cuts, photos, strict=True)
         ]
     shares = [name for name in ranking if name.startswith("lost_") or name in ("quality", "ap50", "mean_ap")]
     table = ranking.assign(**{name: ranking[name].map("{:.2f}".format) for name in shares})
-    table.columns = [_HEADINGS.get(name, name.removeprefix("lost_").replace("_", " ")) for name in table]
+    headings = _HEADINGS | {"objects": kind}
+    table.columns = [headings.get(name, name.removeprefix("lost_").replace("_", " ")) for name in table]
     used = "; ".join(
         f"{role} {', '.join(stack.channels[n] for n in numbers)}" for role, numbers in stains.items()
     )
-    text = f"{MEANING} The five faults show where the rest was lost. All are scored by: {used}."
-    if len(rows) > 1 and rows[0]["quality"] - rows[1]["quality"] < _CLOSE:
-        text += " The first two are too close to call: let the pictures decide."
+    text = f"{MEANING} The five faults show where the rest was lost. All are scored as {kind}, by: {used}."
     write_page(
         path,
         "comparison.html",
         title=Path(stack.source.name).name,
         subtitle="cellweave · compare",
-        tiles={
-            "is the best": rows[0]["candidate"],
-            "its quality": f"{rows[0]['quality']:.2f}",
-            "candidates": len(rows),
-        },
+        tiles={},
+        findings=findings,
+        kind=kind,
         section=Section("Ranking", text, table=table),
         candidates=rows,
         sections=[_noise_section(noise)] if len(noise) else [],

@@ -64,10 +64,10 @@ def predict(
 
 
 def predict_planes(
-    model: Model, channels: Channels, kinds: Sequence[str], planes: np.ndarray
+    model: Model, channels: Channels, kinds: Sequence[str], planes: np.ndarray, axis: int = 0
 ) -> dict[str, np.ndarray]:
-    """Return the maps of only some XY planes, from one look at each."""
-    output = model.run(gather(channels, planes, 0, model.stride))
+    """Return the maps of only some planes, from one look at each. The image's `axis` comes first."""
+    output = model.run(gather(channels, planes, axis, model.stride))
     shape = (len(planes), *next(iter(channels.values())).shape[1:], len(FIELDS))
     maps = {kind: np.zeros(shape, np.uint8) for kind in kinds}
     for kind, volume in maps.items():

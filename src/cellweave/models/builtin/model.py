@@ -14,6 +14,7 @@ from cellweave.models.builtin.devices import check_device, check_placement, open
 from cellweave.models.builtin.layout import FORMAT, STRIDE
 
 BUILTIN = "builtin"
+_BUILTIN_FILE = resources.files(__package__) / "builtin.onnx"
 _CHECKSUM = b"\x72\x14\x0a\x08checksum\x12\x08"  # starts an entry of ONNX's metadata, with a value of 8 bytes
 
 
@@ -49,6 +50,10 @@ class Model:
         self.stride: int = self.record.get("stride", STRIDE // 2)
 
     @property
+    def is_builtin(self) -> bool:
+        return self.data == _BUILTIN_FILE.read_bytes()
+
+    @property
     def best_widths(self) -> dict[str, float]:
         """How many of its pixels wide the network likes each kind of object to be."""
         return self.record.get("best_widths", {"cells": 19.0, "nuclei": 16.0})
@@ -79,7 +84,7 @@ def load_model(model: str | os.PathLike[str] | Model = BUILTIN, device: str = "c
     if isinstance(model, Model):
         return model
     if str(model).lower() == BUILTIN:
-        return Model(resources.files(__package__).joinpath("builtin.onnx").read_bytes(), device)
+        return Model(_BUILTIN_FILE.read_bytes(), device)
     path = Path(model).expanduser()
     if not path.is_file():
         raise InputError(

@@ -1,6 +1,6 @@
 """`--method paper`: 3DCellComposer's composition, at the Jaccard threshold that scores best."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,12 +9,13 @@ from cellweave.composition.support import support
 from cellweave.errors import InputError
 from cellweave.labels.counts import sizes
 from cellweave.models.adapters.running import ViewMasks
+from cellweave.models.surveying import survey_image
 from cellweave.objects import Objects
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Need
 from cellweave.pipeline.methods.protocol import Detection, MaskSource, Method, WidthsUm
 from cellweave.pipeline.normalise import NormalisedImage
-from cellweave.pipeline.scoring import evaluator_for
+from cellweave.pipeline.scoring import evaluator_for, scored_labels
 from cellweave.progress import Advance, portion, say, step
 from cellweave.quality.estimate.score import quality
 from cellweave.quality.published.score import ScoreModel
@@ -79,7 +80,7 @@ class PaperMethod(Method):
         masks = self.source.masks(image, widths, strides, portion(advance, 0, 2))
         composer, details = composer_of(masks), {"jaccard": self.chosen}
         if self.chosen is None:
-            scorer = self._scorer(image, len(kinds) == 2) if image.roles else None
+            scorer = self._scorer(image, kinds) if image.roles else None
             details = _choose_threshold(composer, self.options, scorer, portion(advance, 1, 2))
         best = composer.compose(details["jaccard"] or 0.0, self.options.min_slices)
         confidence = support(best.cells, composer.views)
@@ -88,15 +89,15 @@ class PaperMethod(Method):
             objects["nuclei"] = Objects(best.nuclei, confidence)
         return Detection(objects, details, masks if self.keep_masks else None)
 
-    def _scorer(self, image: NormalisedImage, has_nuclei: bool) -> Scorer:
+    def _scorer(self, image: NormalisedImage, kinds: Sequence[str]) -> Scorer:
         """Return what scores labels by the image: `quality` and, with nuclei, the published score."""
-        evaluator = evaluator_for(image.stack, image.roles, region=image.region) if has_nuclei else None
-        stained = image.stained
+        evaluator = evaluator_for(image.stack, image.roles, region=image.region) if len(kinds) == 2 else None
+        survey = survey_image(image.stained, scored_labels(dict.fromkeys(kinds), image.roles)[0])
 
         def scores(composed: Composed) -> dict[str, float | None]:
-            row: dict[str, Any] = {
-                "quality": quality(stained.channels, composed.cells, stained.spacing).score
-            }
+            labels = composed.nuclei if survey.kind in kinds[1:] else composed.cells
+            assert labels is not None
+            row: dict[str, Any] = {"quality": quality(labels, survey).score}
             if evaluator and composed.nuclei is not None:
                 published = self.options.score_model.score(evaluator.metrics(composed.cells, composed.nuclei))
                 row |= {"published": published.score, "published_exponent": published.exponent}
