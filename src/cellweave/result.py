@@ -30,6 +30,11 @@ def joined_in_time(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return joined.copy().reset_index("t").reset_index(drop=True)
 
 
+def recorded_kind(run: Mapping[str, Any]) -> str:
+    """Return `Result.kind` from the record of a saved result."""
+    return "cells" if any(file.startswith("cells.ome") for file in run["files"]) else "nuclei"
+
+
 @dataclass(frozen=True)
 class Attachments:
     """What a new result needs, besides its labels and tables, to be saved or drawn later."""

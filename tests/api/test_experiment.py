@@ -53,6 +53,10 @@ def test_one_threshold_reaches_every_result_and_the_sheet_every_table(plate):
         result = cellweave.read_result(plate / "out/results" / name)
         assert pd.read_csv(result.folder / "cells.csv")["positive_Ki67"].sum() == POSITIVE[name]
         assert "found from all images of the batch" in (result.folder / "report.html").read_text()
+        assert "Well" not in result.table and result.run["sample"]["Well"] == f"0{name}"
+        for title in ("cells", "organoids"):
+            own = pd.read_csv(result.folder / f"{title}.csv")
+            assert (own[["Well", "Replicate"]] == [f"0{name}", int(name[1])]).all(axis=None)
     for name in ("images", "means", "organoids"):
         assert "0c2" in pd.read_csv(plate / f"out/{name}.csv")["Well"].tolist()
 
@@ -118,6 +122,19 @@ def test_a_batch_is_measured_again_and_exported(cli, out, tmp_path):
     assert np.array_equal(data.obs["image"].iloc[a], data.obs["image"].iloc[b])
     assert len(cellweave.export(out, "geojson")) == 7
     assert (tmp_path / "out-geojson/c1/nuclei.geojson").is_file()
+
+
+def test_a_failed_image_stays_in_sight_and_pooled_time_is_said(cli, plate, tmp_path):
+    planes = cellweave.open_image(plate / "c1.tif").read(0)
+    write_ome_tiff(tmp_path / "film.tif", np.stack([planes, planes]), "TZYX", (1, 1, 1))
+    (tmp_path / "sheet.csv").write_text("file,group\nfilm.tif,a\nlost.tif,b")
+    done = cellweave.batch(tmp_path / "sheet.csv", out=tmp_path / "out", **OPTIONS | {"nucleus": 0})
+    assert row_of(done.groups, "objects", "a")["mean"] == 16
+    assert "time points of an image are pooled" in (tmp_path / "out/report.html").read_text()
+    again = cellweave.measure(tmp_path / "out", time=1, out=tmp_path / "again")
+    assert list(again.failed) == ["lost"] and row_of(again.groups, "objects", "b")["images"] == 0
+    assert "pooled" not in (tmp_path / "again/report.html").read_text()
+    assert "1 image that failed in the batch: lost" in cli("export", again.folder, "--to", "anndata").output
 
 
 def test_each_image_takes_its_own_mask_and_the_options_of_all(cli, plate, tmp_path):

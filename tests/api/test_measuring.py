@@ -15,7 +15,7 @@ from cellweave.io.store.reviews import read_review
 from cellweave.measurement import intensities
 from cellweave.pipeline.resegmenting import store_resegmentation
 from cellweave.pipeline.segmentation import Segmentation
-from cellweave.review_app.session import editing
+from cellweave.review_app.session import drawing, editing
 from cellweave.review_app.session.result import Reviewed
 
 NAMES = ["DAPI", "Ecad", "=488"]
@@ -95,6 +95,21 @@ def test_edits_reach_every_table(series, tmp_path):
     assert edited.table["background_DAPI"].eq(20).all()
     edited.save(tmp_path / "copy")
     assert_same_tables(cellweave.read_result(tmp_path / "copy"), edited, skip=("review",))
+
+
+def test_drawn_cells_get_their_place_and_spots(series, tmp_path):
+    measured(series, out=tmp_path / "result", neighbour_distance=12)
+    review, turns = Reviewed(tmp_path / "result"), np.linspace(0, 2 * np.pi, 20)
+    for time, label, (z, y, x) in ((0, None, (12, 6, 6)), (0, 3, (6, 48, 72)), (2, None, (12, 40, 40))):
+        ring = np.column_stack([z + 0 * turns, y + 5 * np.sin(turns), x + 5 * np.cos(turns)])
+        with review.log.writing():
+            review.log.append(drawing.trace(review, time, label, [(0, ring)]))
+    edited = cellweave.read_result(tmp_path / "result")
+    apart, first = edited.at(0).table.iloc[-1], edited.at(2).table.iloc[0]
+    assert (apart["organoid"], apart["spots_=488"], first["organoid"], first["layer"]) == (2, 1, 1, 1)
+    again = cellweave.measure(tmp_path / "result")
+    assert_same_tables(edited.at(0), again.at(0), skip=("background",))
+    assert first["depth_um"] == pytest.approx(again.table["depth_um"].iloc[-1], abs=0.5)  # sampled otherwise
 
 
 def test_removed_cells_leave_no_new_surface(series, tmp_path):

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import ndimage
+from scipy.spatial import KDTree
 
 import cellweave
 from cellweave import InputError
@@ -61,6 +63,24 @@ def test_a_result_has_its_calls_and_the_report_shows_them(stained, tmp_path):
         assert words in page
     assert cellweave.measure(*stained, positive="cell_median_GFP").table["positive_GFP"].sum() == 30
     assert not cellweave.measure(*stained, positive={"GFP": 1000}).table["positive_GFP"].any()
+
+
+def test_light_from_neighbours_is_taken_out_before_calling(tmp_path):
+    rng = np.random.default_rng(0)
+    seeds = rng.uniform(-3, 47, (300, 3))
+    labels = KDTree(seeds).query(np.moveaxis(np.indices((44,) * 3), 0, -1))[1] + 1
+    positive = rng.random(301) < 0.4
+    image = rng.poisson(ndimage.gaussian_filter(np.where(positive, 1000.0, 150)[labels], 1.2))
+    result = cellweave.measure(
+        labels, image, axes="ZYX", voxel_size=(1, 1, 1), positive=0, out=tmp_path / "a"
+    )
+    table, threshold = result.table, result.run["calls"]["positive"]["ch0"]["threshold"]
+    truth = positive[table["label"]]
+    fewest_by_means = min(((table["cell_mean_ch0"] > cut) != truth).sum() for cut in table["cell_mean_ch0"])
+    assert (table["positive_ch0"] != truth).sum() < fewest_by_means
+    assert table["positive_ch0"].equals(table["unmixed_ch0"] > threshold)
+    pd.testing.assert_frame_equal(cellweave.read_result(tmp_path / "a").table, table, check_dtype=False)
+    assert "touching objects" in (tmp_path / "a/report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ from scipy.spatial import KDTree
 
 import cellweave
 from cellweave.labels.nearest import nearest_labels
+from cellweave.pipeline.build_result import build_result
+from cellweave.pipeline.segmentation import Segmentation
 
 SIZE = (2.0, 1.0, 1.0)
 
@@ -61,6 +63,13 @@ def test_two_organoids_of_which_the_border_cuts_one(nucleus, error):
     assert radius == pytest.approx(35 - missed.median(), abs=0.7)
     assert table["neighbours_near"].median() >= 5
     assert len(tables["neighbours"]) == table["neighbours_near"].sum() / 2
+
+
+def test_the_depth_of_nuclei_allows_for_their_cytoplasm():
+    cells, nuclei = (tissue((42, 90, 90), [(40, 45, 45, 35)], radius) for radius in (np.inf, 3.2))
+    depth = build_result([Segmentation(None, nuclei)], command="segment", voxel_size=SIZE).table["depth_um"]
+    true, bare = (measured(labels)[0]["depth_um"] for labels in (cells, nuclei))
+    assert 0 < (true - depth).median() < 0.7 * (true - bare).median()
 
 
 def test_a_lumen_is_no_surface_and_counts_for_the_volume():

@@ -25,7 +25,7 @@ from cellweave.io.store.ownership import reason_to_keep
 from cellweave.io.store.provenance import open_input
 from cellweave.io.store.results import Folder, read_run, result_labels
 from cellweave.io.store.scratch import locked
-from cellweave.measurement.calls import CALL_OPTIONS, parse_calls
+from cellweave.measurement.call_options import CALL_OPTIONS, parse_calls
 from cellweave.models.builtin.layout import ROLES, kinds_shown
 from cellweave.parallel.memory import BASE, labels_need, most_need, parse_memory
 from cellweave.parallel.pool import Failure, Pool
@@ -93,7 +93,7 @@ def batch(
     sources = [Path(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
     plan = _Plan.of(command, options)
     listing = find_samples(sources, _SHEET_OPTIONS[command], plan.each_image)
-    return _run_batch(plan, _COMMANDS[command], listing, sources, Path(out), overwrite)
+    return _run_batch(plan, _COMMANDS[command], listing, sources, Path(out), overwrite, {})
 
 
 def measure_batch(
@@ -116,8 +116,12 @@ def measure_batch(
         raise InputError(f"Writing {out} would change the batch that is measured. Choose another --out.")
     kept = {name: value for name, value in (earlier.settings() or {}).items() if name in _JOINT_OPTIONS}
     plan = _Plan.of("measure", kept | options)
-    listing = Listing([replace(sample, options=plan.each_image) for sample in earlier.finished()])
-    return _run_batch(plan, measure, listing, [source], Path(out), overwrite)
+    samples, failed = [replace(one, options=plan.each_image) for one in earlier.finished()], earlier.failed()
+    errors = {
+        sample.name: f"It failed in {source}, so mend that batch first. {error}" for sample, error in failed
+    }
+    listing = Listing([*samples, *(sample for sample, _ in failed)])
+    return _run_batch(plan, measure, listing, [source], Path(out), overwrite, errors)
 
 
 @dataclass(frozen=True)
@@ -151,11 +155,19 @@ class _Plan:
 
 
 def _run_batch(
-    plan: _Plan, run: Callable[..., object], listing: Listing, sources: list[Path], out: Path, overwrite: bool
+    plan: _Plan,
+    run: Callable[..., object],
+    listing: Listing,
+    sources: list[Path],
+    out: Path,
+    overwrite: bool,
+    errors: dict[str, str],
 ) -> Batch:
-    command, samples, folder = plan.command, listing.samples, BatchFolder(out.resolve())
+    """`errors` has the images that are known to have failed, and gets those that fail now."""
+    command, folder = plan.command, BatchFolder(out.resolve())
+    samples = [sample for sample in listing.samples if sample.name not in errors]
     workers, memory, scheduler = map(plan.resources.get, _RESOURCES)
-    budget, design = parse_memory(memory), Design.of(samples, **plan.design)
+    budget, design = parse_memory(memory), Design.of(listing.samples, **plan.design)
     with limit_threads(workers):
         cores = thread_count()
     say(f"{counted(len(samples), 'images')}. The first:")
@@ -177,7 +189,7 @@ def _run_batch(
         waiting = still_to_do(
             samples, {sample.name: folder.stamp(sample.name) for sample in samples}, command
         )
-        title, errors = f"Running {command} on {counted(len(waiting), 'images')}", {}
+        title = f"Running {command} on {counted(len(waiting), 'images')}"
         work = partial(_run, folder, run, {} if command == "isolate" else {"memory": share})
         for sample, stamp, outcome in run_samples(title, work, waiting, command, pool, out, listing):
             if isinstance(outcome, Failure):

@@ -7,14 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cellweave.errors import InputError
+from cellweave.io.samples.design import Design
 from cellweave.io.samples.sample import Sample
 from cellweave.io.store.batches import BatchFolder, TableOf
 from cellweave.io.store.provenance import open_input
-from cellweave.io.store.results import is_result, read_history, read_run, replace_calls, result_labels
+from cellweave.io.store.results import is_result, read_history, read_run, result_labels, update_for_batch
 from cellweave.lazy import Lazy, Volume
 from cellweave.measurement.calls import Rule, called_columns, find_rule, with_calls
 from cellweave.pipeline.build_result import image_of
@@ -39,15 +39,24 @@ def joint_rule(
         return {}, []
     columns = called_columns(options, kind)
     tables = {
-        name: table_of(name, "cells").reindex(columns=["confidence", "voxels", *columns]) for name in names
+        name: _some(table_of(name, "cells"), ["label", "confidence", "voxels", *columns]) for name in names
     }
     for column in columns:
         if lacking := [name for name, own in tables.items() if len(own) and own[column].isna().all()]:
             say(f"No {column}, so no calls, in {counted(len(lacking), 'images')}, as in {lacking[0]}.")
-    table = pd.concat(tables.values(), ignore_index=True)
-    images = np.repeat(np.arange(len(tables)), list(map(len, tables.values())))
-    rule = json.loads(json.dumps(find_rule(table, options, kind, images))) | {"of_batch": True}
-    return rule, _sections(folder, table_of, names, with_calls(table, rule), rule, kind)
+    pairs = {name: _some(table_of(name, "contacts"), ["label_a", "label_b", "faces"]) for name in names}
+    table, contacts = (
+        pd.concat(parts.values(), keys=range(len(names)), names=["image"])
+        .reset_index(0)
+        .reset_index(drop=True)
+        for parts in (tables, pairs)
+    )
+    rule = json.loads(json.dumps(find_rule(table, contacts, options, kind))) | {"of_batch": True}
+    return rule, _sections(folder, table_of, names, with_calls(table, contacts, rule), rule, kind)
+
+
+def _some(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    return table.reindex(columns=columns).assign(t=table.get("t", 0)).astype(float)
 
 
 def _sections(
@@ -67,12 +76,13 @@ def _sections(
     for name in names[:: len(names) // (_PICTURED + 1) + 1] if "positive" in rule else ():
         with suppress(InputError):  # an image that has moved only gives no examples
             if opened(name)[1] and len(own := table_of(name, "cells")):
+                own = with_calls(own, table_of(name, "contacts"), rule)
                 pictured.append(own.copy().assign(image=name, t=own.get("t", 0)))
     return call_sections(table, rule, kind, pd.concat(pictured) if pictured else pd.DataFrame(), source_of)
 
 
-def apply_rule(folder: BatchFolder, rule: Rule, sample: Sample) -> None:
-    """Write the calls into an image's own table and report."""
+def update_result(folder: BatchFolder, rule: Rule, design: Design, sample: Sample) -> None:
+    """Write the calls and the sheet's columns into an image's own tables and report."""
     own = folder.result(sample.name)
 
     def report(path: Path, result: Result) -> None:
@@ -82,4 +92,4 @@ def apply_rule(folder: BatchFolder, rule: Rule, sample: Sample) -> None:
         image = image_of(result)
         write_report(path, result, image, recorded_roles(result.run, image), reviewed)
 
-    replace_calls(own, rule, report)
+    update_for_batch(own, rule, design.about(sample.name), report)

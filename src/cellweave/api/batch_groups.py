@@ -1,6 +1,6 @@
 """From the objects of a batch to a mean for each unit, and the comparison of its groups."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -14,10 +14,13 @@ _SAMPLED = 20_000  # objects that are kept for the figures
 
 
 def compare(
-    folder: BatchFolder, table_of: TableOf, names: Sequence[str], design: Design, rule: Rule
+    folder: BatchFolder, table_of: TableOf, times: Mapping[str, int], design: Design, rule: Rule
 ) -> Comparison:
-    """Compare groups by some of their images. A unit's mean is over all the objects in its images."""
-    sums, counts, samples = [], [], []
+    """Compare groups by some images, given with their numbers of time points.
+
+    A unit's mean is over all the objects in its images.
+    """
+    names, sums, counts, samples = list(times), [], [], []
     # By default, each image has its own distance for neighbours.
     unlike = [] if "neighbour_distance" in (folder.settings() or {}) else ["neighbours_near"]
     for name in names:
@@ -26,7 +29,7 @@ def compare(
         parts = [
             objects,
             organoids.astype(float).add_prefix("organoid_"),
-            pd.DataFrame({"objects": [len(objects)]}),
+            pd.DataFrame({"objects": [len(objects) / times[name]]}),
         ]
         sums.append({column: total for part in parts for column, total in part.sum().items()})
         counts.append({column: count for part in parts for column, count in part.count().items()})
@@ -41,7 +44,8 @@ def compare(
     # A group that has lost all its images stays in sight.
     lost = [(group, "") for group in design.groups.unique() if group not in means.index.unique(0)]
     means = means.reindex(pd.MultiIndex.from_tuples([*means.index, *lost], names=means.index.names))
-    return Comparison(design, compare_groups(means, design.control), means, cells)
+    pools_time = max(times.values(), default=1) > 1
+    return Comparison(design, compare_groups(means, design.control), means, cells, pools_time)
 
 
 def means_table(comparison: Comparison, names: Sequence[str]) -> pd.DataFrame:

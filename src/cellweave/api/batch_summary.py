@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from cellweave.api.batch_calls import apply_rule, joint_rule
+from cellweave.api.batch_calls import joint_rule, update_result
 from cellweave.api.batch_groups import compare, groups_table, means_table
 from cellweave.errors import InputError
 from cellweave.io.naming.file_sets import readable
@@ -18,8 +18,10 @@ from cellweave.io.store.output import own_file
 from cellweave.io.store.results import current_run
 from cellweave.io.store.tables import write_table, write_tables
 from cellweave.parallel.pool import Failure, Pool, run_each
+from cellweave.progress import say
 from cellweave.report.batch import MEASURES, outliers_first, write_summary
 from cellweave.report.groups import group_sections
+from cellweave.result import recorded_kind
 from cellweave.verdicts import worst_of
 
 _COLUMNS = [
@@ -57,8 +59,12 @@ def summarise(
     rule, on_calls = joint_rule(
         folder, table_of, [name for name in rows if name not in poor] or list(rows), calls, kind
     )
-    outdated = [one for one in listing.samples if one.name in rows and rows[one.name]["calls"] != rule]
-    for sample, outcome in run_each(partial(apply_rule, folder, rule), outdated, pool):
+    outdated = [
+        one
+        for one in listing.samples
+        if one.name in rows and rows[one.name]["known"] != (rule, design.about(one.name))
+    ]
+    for sample, outcome in run_each(partial(update_result, folder, rule, design), outdated, pool):
         if isinstance(outcome, Failure):
             errors[sample.name] = readable(outcome.message)
             del rows[sample.name]
@@ -67,7 +73,10 @@ def summarise(
     for title in ("cells", "spots", "organoids"):
         _join(folder, table_of, title, rows, design)
     used = [name for name in rows if name not in poor]
-    comparison, images = compare(folder, table_of, used, design, rule), _images(listing, rows, errors, design)
+    comparison = compare(folder, table_of, {name: rows[name]["times"] for name in used}, design, rule)
+    if comparison.pools_time:
+        say("Groups are compared over all time points together. To compare them at one, add --time N.")
+    images = _images(listing, rows, errors, design)
     groups = groups_table(comparison, used, list(poor))
     for title, table in (("images", images), ("means", means_table(comparison, used)), ("groups", groups)):
         with own_file(folder.path / f"{title}.csv") as path:
@@ -75,7 +84,7 @@ def summarise(
     findings = [*group_sections(comparison, kind), *on_calls] if used else on_calls
     with own_file(folder.path / "report.html") as path:
         write_summary(path, folder, images, design, findings, skipped_table(listing))
-    folder.finish([sample for sample in listing.samples if sample.name in rows], rule)
+    folder.finish(listing.samples, errors, rule)
     return images, groups
 
 
@@ -92,8 +101,9 @@ def _row(folder: BatchFolder, table_of: TableOf, name: str) -> dict[str, Any]:
         "quality": pd.Series([part.get("quality") for part in run["details"]], dtype=float).mean(),
         "scored_before_review": "review" in table,
         "seconds": sum(run["seconds"].values()),
-        "kind": "cells" if any(file.startswith("cells.ome") for file in run["files"]) else "nuclei",
-        "calls": run.get("calls", {}),
+        "kind": recorded_kind(run),
+        "known": (run.get("calls", {}), run.get("sample", {})),
+        "times": len(run["details"]),
     }
 
 

@@ -91,13 +91,15 @@ def export(
         _write(partial, result, stack, to, smooth, reduce)
 
     single = None if is_batch(source) else _load(result, voxel_size, memory)
+    batch = BatchFolder(Path(str(source)))
+    failed = [] if single else [sample.name for sample, _ in batch.failed()]
     with whole_folder(folder, _RECORD, overwrite) as partial:
         if single:
             write(partial, single)
         elif to == "anndata":
-            _write_joint_anndata(partial, BatchFolder(Path(str(source))), voxel_size)
+            _write_joint_anndata(partial, batch, voxel_size)
         else:
-            for sample in BatchFolder(Path(str(source))).finished():
+            for sample in batch.finished():
                 (partial / sample.path.name).mkdir()
                 write(partial / sample.path.name, _load(sample.path, voxel_size, memory))
         names = sorted(entry.name for entry in partial.iterdir())
@@ -108,8 +110,11 @@ def export(
             "smooth": smooth,
             "reduce": reduce,
             "files": names,
+            **({"failed_images": failed} if failed else {}),
         }
         write_record(partial / _RECORD, record)
+    if failed:
+        say(f"Left out {counted(len(failed), 'images')} that failed in the batch: {', '.join(failed)}.")
     return [folder / name for name in names]
 
 

@@ -25,7 +25,7 @@ from cellweave.io.store.results import (
     read_history,
     result_labels,
 )
-from cellweave.measurement.calls import Positive
+from cellweave.measurement.call_options import Positive
 from cellweave.parallel.budget import Budget
 from cellweave.parallel.memory import Memory, labels_need
 from cellweave.parallel.pool import Scheduler

@@ -15,7 +15,7 @@ from cellweave.io.masks import kept_files
 from cellweave.io.readers.headers import Scene
 from cellweave.io.store.results import Folder, check_output
 from cellweave.io.store.score_models import ScoreModelLike
-from cellweave.measurement.calls import Positive
+from cellweave.measurement.call_options import Positive
 from cellweave.models.builtin.layout import kinds_shown
 from cellweave.models.builtin.model import BUILTIN
 from cellweave.options import Numbers

@@ -30,6 +30,7 @@ class Context:
     channels: Sequence[str]
     spot_channels: Sequence[str]
     neighbour_distance: float | None
+    are_nuclei: bool
 
     def tables(
         self, table: pd.DataFrame, contacts: pd.DataFrame
@@ -42,7 +43,7 @@ class Context:
         )
         pairs = pd.DataFrame(columns=list(_PAIRS)).astype(_PAIRS)
         if self.tissue and self.spacing is not None and len(table):
-            place, sizes = locate(self.tissue, table, self.spacing)
+            place, sizes = locate(self.tissue, table, self.spacing, self.are_nuclei)
             centres = table[["z", "y", "x"]].to_numpy() * self.spacing
             near, pairs, distance = near_pairs(table, contacts, centres, distance)
             place = place.join(near)

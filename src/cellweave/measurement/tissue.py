@@ -23,6 +23,8 @@ from cellweave.stack import Region
 
 _MOST_SAMPLES, _MOST_PER_OBJECT = 3_000_000, 16  # whichever allows more; each takes 80 bytes
 _SAMPLES_PER_WIDTH = 5
+_USUAL_VOXELS = 1000  # of objects that may yet be drawn into an empty image
+_SURFACE_STEPS = 0.35  # how far the true surface lies beyond the outermost points, on average
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class TissueSample:
     ) -> TissueSample:
         """Sample a few points across each object, as far as there is room. `voxels` has their sizes."""
         sides = np.array(extent(box))
-        step = _width(np.median(voxels) if len(voxels) else sides.prod(), spacing, sides[0] == 1)
+        step = _width(np.median(voxels) if len(voxels) else _USUAL_VOXELS, spacing, sides[0] == 1)
         step /= _SAMPLES_PER_WIDTH
         most = max(_MOST_SAMPLES, _MOST_PER_OBJECT * len(voxels))
         while (sides / (steps := np.rint(step / spacing).clip(1, sides).astype(int))).prod() > most:
@@ -98,11 +100,14 @@ def _width(voxels: float, spacing: np.ndarray, flat: bool) -> float:
     return float(np.sqrt(4 * size / np.pi) if flat else np.cbrt(6 * size / np.pi))
 
 
-def locate(sample: TissueSample, table: pd.DataFrame, spacing: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+def locate(
+    sample: TissueSample, table: pd.DataFrame, spacing: np.ndarray, are_nuclei: bool
+) -> tuple[pd.DataFrame, np.ndarray]:
     """Return each object's `organoid`, `depth_um` and `layer`, and the size of each organoid from 1 on.
 
     Objects belong together if the gap between them is small for this image. The surface is as far as a ball
     of about a cell's width rolls in from the sides of the image, so an enclosed lumen is none.
+    Around nuclei there is taken to be as much cytoplasm as between them: half the usual gap.
     """
     pitch, flat = spacing * sample.steps, extent(sample.box)[0] == 1
     centres = (table[["z", "y", "x"]].to_numpy() - sample.origin) / sample.steps
@@ -128,7 +133,8 @@ def locate(sample: TissueSample, table: pd.DataFrame, spacing: np.ndarray) -> tu
         depths = _depths(outside, clearance, pitch)
         is_inside = used | (depths > 0)
         depth = ndimage.map_coordinates(depths, centres.T, order=1, mode="nearest").astype(float)
-        depth = (depth + _SURFACE_STEPS * pitch[int(flat) :].mean()).clip(0)
+        cytoplasm = min(gap, width) / 2 if are_nuclei else 0
+        depth = (depth + _SURFACE_STEPS * pitch[int(flat) :].mean() + cytoplasm).clip(0)
         if (np.array(sample.steps) == 1).all() or (pitch * (np.array(sample.steps) > 1)).max() <= width / 2:
             layer = _layers(owners * (clearance <= radius), owners[outside], len(bounds))[rows]
     filled = (
@@ -136,9 +142,6 @@ def locate(sample: TissueSample, table: pd.DataFrame, spacing: np.ndarray) -> tu
         * pitch[int(flat) :].prod()
     )
     return pd.DataFrame({"organoid": organoid + 1, "depth_um": depth, "layer": layer}, table.index), filled
-
-
-_SURFACE_STEPS = 0.35  # how far the true surface lies beyond the outermost points, on average
 
 
 def _numbered(sample: np.ndarray, ids: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

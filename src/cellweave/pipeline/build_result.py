@@ -102,8 +102,8 @@ def build_result(
         "removed": removed,
         "seconds": {name: round(taken, 3) for name, taken in seconds.items()},
     }
-    if rule := find_rule(table, options.settings, next(iter(labels))):
-        table, run["calls"] = with_calls(table, rule), rule
+    if rule := find_rule(table, contacts, options.settings, next(iter(labels))):
+        table, run["calls"] = with_calls(table, contacts, rule), rule
     attached, tissue = (
         Attachments(stack, files or {}, sections),
         [one.tissue for one in measured if one.tissue],

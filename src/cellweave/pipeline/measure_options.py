@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from cellweave.errors import InputError
-from cellweave.measurement.calls import Positive, parse_calls, parse_thresholds
+from cellweave.measurement.call_options import Positive, parse_calls, parse_thresholds
 from cellweave.measurement.intensities import STATS
 from cellweave.options import parse_number
 from cellweave.stack import Stack

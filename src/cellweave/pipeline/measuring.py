@@ -10,7 +10,7 @@ import pandas as pd
 from cellweave.lazy import Lazy, MapTasks
 from cellweave.measurement.context import Context, assign_spots, true_spacing
 from cellweave.measurement.intensities import unique_names
-from cellweave.measurement.spots import find_spots
+from cellweave.measurement.spots.finding import find_spots
 from cellweave.measurement.table import measure_labels
 from cellweave.measurement.tissue import TissueSample
 from cellweave.pipeline.measure_options import MeasureOptions
@@ -69,7 +69,13 @@ def measure_volume(
             )
         channels = unique_names(stack.channels) if stack else []
         context = Context(
-            tissue, spots, spacing, channels, list(options.spots), options.neighbour_distance_um
+            tissue,
+            spots,
+            spacing,
+            channels,
+            list(options.spots),
+            options.neighbour_distance_um,
+            found.cells is None,
         )
         tables, record["neighbour_distance_um"] = context.tables(table, contacts)
     return Measured(tables, tissue, record)

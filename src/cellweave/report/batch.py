@@ -10,7 +10,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from cellweave.io.samples.design import Design
-from cellweave.io.store.batches import SUMMARIES, BatchFolder
+from cellweave.io.store.batches import BatchFolder
 from cellweave.report import categories
 from cellweave.report.page import Section, readable, with_code, write_page
 from cellweave.verdicts import VERDICTS
@@ -32,6 +32,14 @@ _SPREAD = (
     "Each point is one image, poor ones too. Quality runs from 0 to 1. If it differs between "
     "groups, a difference in cells may come from the segmentation: audit some of each in `cellweave review`."
 )
+_TABLES = {
+    "images.csv": "image, with its verdict or its error",
+    "cells.csv": "object of all images, poor ones too",
+    "spots.csv": "spot",
+    "organoids.csv": "clump of objects",
+    "means.csv": "image, well or replicate that is compared, with its means",
+    "groups.csv": "measurement and group, with its interval and its test",
+}
 _MOST_GROUPS, _MOST_SKIPPED = 12, 100
 
 
@@ -130,7 +138,7 @@ def write_summary(
         title=folder.path.name,
         verdicts={name: count for name in VERDICTS if (count := int((done["verdict"] == name).sum()))},
         notes=_notes(done, design),
-        tables=[name for name in SUMMARIES if name.endswith(".csv") and (folder.path / name).exists()],
+        tables={name: rows for name, rows in _TABLES.items() if (folder.path / name).exists()},
         subtitle=f"cellweave {version('cellweave')} · batch",
         tiles=tiles,
         sections=sections,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cellweave.lazy import Lazy, Volume
-from cellweave.measurement.calls import Rule
+from cellweave.measurement.calls import Rule, compared_column
 from cellweave.measurement.intensities import unique_names
 from cellweave.report import charts
 from cellweave.report.orthoslices import Picture, close_up, drawn_spacing
@@ -41,11 +41,11 @@ def call_sections(
 def _marker_section(
     name: str, marker: Mapping[str, Any], table: pd.DataFrame, noun: str, scope: str, examples: dict[str, Any]
 ) -> Section:
-    column, threshold = marker["column"], marker["threshold"]
+    column, threshold = compared_column(name, marker), marker["threshold"]
     values = table.reindex(columns=[column])[column].dropna().to_numpy(float)
     if not len(values):
         return Section(f"{name}: no calls", f"None of the {noun} has a `{column}`.")
-    option = f"`--positive {name if column.startswith('cell_mean_') else column}=VALUE`"
+    option = f"`--positive {marker['column'].removeprefix('cell_mean_')}=VALUE`"
     if threshold is None:
         title = f"{name}: not two populations"
         text = (
@@ -61,6 +61,11 @@ def _marker_section(
             f"{positive:,} of {counted(len(values), noun)} have a `{column}` above {threshold:.6g}. {origin} "
             f"If the examples beside it look wrongly called, set another with {option}."
         )
+        if "spill" in marker:
+            text += (
+                f" That applies to `{marker['column']}` as it is, whereas `{column}` is that mean without "
+                "the light that blur carries in from touching objects."
+            )
     chart = charts.cut_histogram(values, threshold, f"{name} in each object", column.replace("_", " "), noun)
     return Section(title, text, body=render("marker.html", chart=chart, examples=examples))
 
@@ -69,7 +74,7 @@ def _examples(
     name: str, marker: Mapping[str, Any], table: pd.DataFrame, source_of: SourceOf
 ) -> dict[str, list[tuple[Picture, str]]]:
     """Draw objects from either side of the threshold with one contrast, from dim to bright."""
-    column, threshold = marker["column"], marker["threshold"]
+    column, threshold = compared_column(name, marker), marker["threshold"]
     if column not in table:
         return {}
     table = table.dropna(subset=column).sort_values(column)

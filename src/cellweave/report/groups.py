@@ -37,6 +37,7 @@ class Comparison:
     """A row per (group, unit), and a column per measurement."""
     cells: pd.DataFrame
     """The measurements of a random sample of objects, by group."""
+    pools_time: bool
 
 
 def group_sections(comparison: Comparison, noun: str) -> Iterator[Section]:
@@ -55,6 +56,11 @@ def group_sections(comparison: Comparison, noun: str) -> Iterator[Section]:
         f"Only those count, as {noun} of the same {design.unit} are not independent. Bars are the mean "
         "and its 95% interval. The p values are not corrected for the number of measurements and groups."
     )
+    if comparison.pools_time:
+        text += (
+            " All time points of an image are pooled, and objects are counted per time point. "
+            "To compare the groups at one, run `cellweave measure` on this batch with `--time N`."
+        )
     if len(shown) < len(names):
         text += f" groups.csv has {len(names) - len(shown):,} further measurements."
     yield Section("Groups", text, body=render("groups.html", panels=panels))

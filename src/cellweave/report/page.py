@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup, escape
 
-_MANUAL = Path(__file__).parents[3] / "docs"
-
 
 @dataclass(frozen=True)
 class Section:
@@ -57,13 +55,6 @@ def with_code(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
-def manual(page: str, words: str) -> Markup:
-    """Link to a page of the manual. It comes with the source, so an installed copy can only name it."""
-    if (path := _MANUAL / f"{page}.md").is_file():
-        return Markup('<a href="{}">{}</a>').format(path.as_uri(), words)
-    return escape(f"{words} (docs/{page}.md in cellweave's source)")
-
-
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("cellweave.report"),
     autoescape=True,
@@ -72,7 +63,6 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {"readable": readable, "with_code": with_code}
-_templates.globals["manual"] = manual
 
 
 def render(template: str, **values: Any) -> Markup:

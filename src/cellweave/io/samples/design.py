@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -65,6 +66,13 @@ class Design:
         groups = _joined(images, by)
         names = list(groups.unique())
         return cls(images, groups, _joined(images, units), units[-1], _control(names, control), include_poor)
+
+    def about(self, image: str) -> dict[str, Any]:
+        """Return an image's name, group and the sheet's other columns, or nothing if there are no others."""
+        if list(self.images) == ["image", "group"]:
+            return {}
+        row = self.images.loc[[image]].to_dict("records")[0]
+        return {str(name): None if pd.isna(cell) else cell for name, cell in row.items()}
 
     def described(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return a table that has a column `image`, after the columns that describe its images."""

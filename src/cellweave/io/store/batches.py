@@ -116,11 +116,31 @@ class BatchFolder:
         write_record(self.path / _RECORD, {"format": FORMAT, "settings": settings})
         (self.path / ".done").mkdir(exist_ok=True)
 
-    def finish(self, done: Sequence[Sample], calls: Mapping[str, Any]) -> None:
-        """Record the images that have a result, and the rule by which their objects were called."""
-        images = [{"name": one.name, "group": one.group, "metadata": one.metadata} for one in done]
-        record = {"format": FORMAT, "settings": self.settings(), "images": images, "calls": calls}
+    def finish(self, samples: Sequence[Sample], errors: Mapping[str, str], calls: Mapping[str, Any]) -> None:
+        """Record the images that have a result, those that failed, and the rule for calling objects."""
+        rows = [{"name": one.name, "group": one.group, "metadata": one.metadata} for one in samples]
+        record = {
+            "format": FORMAT,
+            "settings": self.settings(),
+            "images": [row for row in rows if row["name"] not in errors],
+            "failed": [
+                row | {"error": errors[one.name]}
+                for row, one in zip(rows, samples, strict=True)
+                if one.name in errors
+            ],
+            "calls": calls,
+        }
         write_record(self.path / _RECORD, record)
+
+    def failed(self) -> list[tuple[Sample, str]]:
+        """Return the images that `finish` recorded as failed, each with its error."""
+        return [
+            (
+                Sample(row["name"], self.result(row["name"]), row["group"], metadata=row["metadata"]),
+                row["error"],
+            )
+            for row in read_record(self.path / _RECORD, FORMAT).get("failed", ())
+        ]
 
     def finished(self) -> list[Sample]:
         """Return the images that `finish` recorded, each with its result's folder as its path."""
@@ -132,6 +152,8 @@ class BatchFolder:
                 for row in rows
                 if "result" in row.cells
             ]
+        if not images and (failed := self.failed()):
+            raise InputError(f"Every image of the batch in {self.path} failed. The first: {failed[0][1]}")
         if not images:
             raise InputError(f"The batch in {self.path} is not finished. Run its command again.")
         return [Sample(path=self.result(image["name"]), **image) for image in images]

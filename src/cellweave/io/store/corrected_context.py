@@ -15,7 +15,7 @@ from cellweave.measurement.context import Context, spot_voxels, true_spacing
 from cellweave.measurement.intensities import unique_names
 from cellweave.measurement.tissue import TissueSample
 from cellweave.regions import common, extent, within
-from cellweave.result import joined_in_time
+from cellweave.result import joined_in_time, recorded_kind
 
 
 def corrected_context(
@@ -43,6 +43,7 @@ def corrected_context(
             channels,
             list(run["settings"].get("spots", ())),
             run["measured"][time]["neighbour_distance_um"],
+            recorded_kind(run) == "nuclei",
         )
         parts.append(context.tables(own["cells"], own["contacts"])[0])
     return {name: joined_in_time([part[name] for part in parts]) for name in parts[0]}, samples

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -18,6 +19,7 @@ from cellweave.errors import InputError, reading_stored
 from cellweave.io.export.ome_tiff import write_ome_tiff
 from cellweave.io.images import lazy_labels, open_labels, read_labels
 from cellweave.io.readers.formats import refuse_batch
+from cellweave.io.samples.design import renamed_apart
 from cellweave.io.store.checksums import checksum
 from cellweave.io.store.chunk_checks import changed_file, open_checked, write_chunk_checks
 from cellweave.io.store.corrected_context import corrected_context
@@ -41,6 +43,7 @@ from cellweave.stack import Stack
 FORMAT = 1
 
 _TABLES = ("cells.csv", "contacts.csv")
+_DESCRIBED = ("cells.csv", "organoids.csv", "spots.csv")  # in a batch, these get the sheet's columns
 _COPIES = "tables.zip"  # a copy of the tables, as users open those in spreadsheets and save them again
 _CHUNK_CHECKS = "-checksums.npz"
 
@@ -106,25 +109,35 @@ def write_result(
         write_record(folder / "run.json", result.run | {"files": names})
 
 
-def replace_calls(
-    folder: Path, rule: Mapping[str, Any], write_report: Callable[[Path, Result], None]
+def update_for_batch(
+    folder: Path,
+    rule: Mapping[str, Any],
+    sample: Mapping[str, Any],
+    write_report: Callable[[Path, Result], None],
 ) -> None:
-    """Give a result the rule for `positive_NAME` and `cell_type` that was found for its whole batch."""
-    run, result = read_run(folder), read_result(folder)
-    calls = {"calls": rule}
-    result = replace(result, table=with_calls(without_calls(result.table), rule), run=result.run | calls)
-    original = with_calls(without_calls(_original_table(folder, "cells.csv")), rule)
-    writers: Writers = {
-        "cells.csv": lambda path: write_table(path, original),
-        "report.html": lambda path: write_report(path, result),
+    """Give a result the rule for calls that its whole batch found, and what the sheet says of its image."""
+    run, known = read_run(folder), {"calls": rule, "sample": sample}
+    tables = {name: _original_table(folder, name) for name in _DESCRIBED if name in run["files"]}
+    contacts = _original_table(folder, "contacts.csv")
+    tables["cells.csv"] = with_calls(without_calls(tables["cells.csv"]), contacts, rule)
+    about = sample if _COPIES in run["files"] else {}  # release 0.1.0 kept no copy to read instead
+    writers: dict[str, Callable[[Path], object]] = {
+        name: partial(write_table, table=table.join(renamed_apart(pd.DataFrame(about, table.index), table)))
+        for name, table in tables.items()
+        if name == "cells.csv" or sample != run.get("sample", {})
     }
+    if rule != run.get("calls", {}):
+        result = read_result(folder)
+        table = with_calls(without_calls(result.table), result.contacts, rule)
+        result = replace(result, table=table, run=result.run | known)
+        writers["report.html"] = lambda path: write_report(path, result)
     for name, write in writers.items():
-        with own_file(folder / name) as partial:
-            write(partial)
+        with own_file(folder / name) as path:
+            write(path)
             if (folder / name).exists() and is_unchanged(folder / name, run["checksums"]):
                 (folder / name).unlink()
         run["checksums"][name] = checksum(folder / name)
-    write_record(folder / "run.json", run | calls)
+    write_record(folder / "run.json", run | known)
 
 
 def read_result(folder: Folder) -> Result:
@@ -220,7 +233,8 @@ def _stage_tables(
         )
     if is_changed and tissue:
         tables, tissue = corrected_context(tables, tissue, run, stage.edits)
-    return tables | {"cells": with_calls(tables["cells"], read_run(reviewed).get("calls"))}, tissue
+    called = with_calls(tables["cells"], tables["contacts"], read_run(reviewed).get("calls"))
+    return tables | {"cells": called}, tissue
 
 
 def read_history(folder: Path) -> History:
@@ -259,9 +273,10 @@ def read_run(folder: Path) -> dict[str, Any]:
 
 def _original_table(folder: Path, name: str) -> pd.DataFrame:
     """Return a table as the run wrote it, whatever has become of its file since."""
-    with suppress(InputError):
-        return read_table(stored_file(folder, name))
     run = read_run(folder)
+    if not (run.get("sample") and _COPIES in run["files"]):  # only the copy is without the sheet's columns
+        with suppress(InputError):
+            return read_table(stored_file(folder, name))
     if _COPIES in run["files"]:
         with zipfile.ZipFile(stored_file(folder, _COPIES)) as copies, copies.open(name) as file:
             return parse_table(file)

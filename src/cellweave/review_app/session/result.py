@@ -84,7 +84,7 @@ class Reviewed:
         stage, (known, tables) = self.stage, self._tables
         if known != stage:
             table, contacts = corrected_tables(*self.start(stage).tables, stage.edits)
-            self._tables = _, tables = stage, (with_calls(table, self.run.get("calls")), contacts)
+            self._tables = _, tables = stage, (with_calls(table, contacts, self.run.get("calls")), contacts)
         return tables
 
     def table(self, time: int) -> pd.DataFrame:
