@@ -346,7 +346,9 @@ def test_intensities_the_nucleus_and_differences_between_groups(tmp_path, cli):
     names = [
         name for name in alone.index if "_mean_" in name or "_total_" in name or name.startswith("nucleus_")
     ]
-    assert len(names) == 32 and row[names].tolist() == pytest.approx(alone[names].tolist())
+    # Of the intensities, a study keeps only means and totals.
+    names = [name for name in names if not any(x in name for x in ("_median_", "_sd_", "_max_", "membrane_"))]
+    assert len(names) == 20 and row[names].tolist() == pytest.approx(alone[names].tolist())
     assert row["nucleus_volume_um3"] == 4 * 8 * 18 / 4 and row["nucleus_elongation"] == pytest.approx(9 / 4)
     assert cli("study", "report", study.folder, "--control", "c").exit_code == 2
     assert cli("study", "report", study.folder, "--control", "B").exit_code == 0
