@@ -6,7 +6,7 @@ PYTHON := python$(VERSION)
 # For Cellpose 3 and Mesmer. Under pyenv, .python-version would hide it.
 PYTHON310 := PYENV_VERSION=3.10 python3.10
 
-.PHONY: demo test lint format docs check-accuracy check-corruption check-install check-models check-napari check-firefox
+.PHONY: demo test lint format docs pictures check-accuracy check-corruption check-install check-models check-napari check-firefox
 
 demo: .venv/base
 	$(BIN)/cellweave demo --out cellweave-demo --overwrite
@@ -27,6 +27,12 @@ format: .venv/test
 
 docs: .venv/base
 	$(BIN)/python docs/scripts/commands.py > docs/commands.md
+
+pictures: .venv/test .environments/napari
+	scratch=$$(mktemp -d) && $(BIN)/python docs/scripts/pictures.py $$scratch && \
+		xvfb-run -a -s '-screen 0 1400x900x24' .environments/napari/bin/python \
+		docs/scripts/napari_picture.py $$scratch/demo && rm -r $$scratch
+	$(BIN)/python training/gallery.py docs/images/families.jpg
 
 check-accuracy: .venv/test
 	$(BIN)/pytest -s checks/test_accuracy.py

@@ -59,16 +59,18 @@ def inputs(tmp_path_factory):
         write_ome_tiff(folder / name, pixels.astype(np.uint16), axes, VOXEL_SIZE, *channels)
 
     specimen = simulate((40, 64, 64), Tissue(diameter=18), Stains(), Microscope(z_step=2), seed=3)
-    for name in ("embryo", "second", "experiment/embryo"):
+    for name in ("embryo", "second", "experiment/embryo", "demo/tissue"):
         save(f"{name}.ome.tif", (specimen.image[:2] * 1000 + 100).clip(0), "CZYX", [["DAPI", "Ecad"]])
     for name in ("labels", "truth", "xy", "xz", "yz"):
         save(f"{name}.tif", specimen.cells)
     for name in ("nuclei", "nuclei-xy"):
         save(f"{name}.tif", specimen.nuclei)
-    for group in ("gel", "glass"):
+    for group, practice in (("gel", "flat"), ("glass", "spindle")):
         cell = single_cell("flat", (), rng, (16, 64, 64))
-        save(f"stacks/{group}/cell01.tif", np.stack([cell.actin, cell.nucleus]), "CZYX", [["actin", "DAPI"]])
-        save(f"outlines/ann/{group}__cell01_xy.tif", cell.truth.max(0), "YX")
+        for name in (f"stacks/{group}/cell01.tif", f"practice/stacks/{practice}/cell01.ome.tif"):
+            save(name, np.stack([cell.actin, cell.nucleus]), "CZYX", [["actin", "DAPI"]])
+        for name in (f"outlines/ann/{group}", f"practice/outlines/ann/{practice}"):
+            save(f"{name}__cell01_xy.tif", cell.truth.max(0), "YX")
     cellweave.segment(folder / "embryo.ome.tif", nucleus=0, membrane=1, out=folder / "result")
     return folder
 
