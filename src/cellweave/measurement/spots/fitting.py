@@ -22,7 +22,7 @@ _WIDTHS, _SHIFTS = (0.75, 1.15), (-0.45, 0, 0.45)
 # No background fits exactly, so a spot must be so many times the misfit, and the background's range.
 _OVER_MISFIT, _OVER_RANGE = 8, 0.2
 _SIMPLICITY = 36  # variances by which another background must fit better than a plane
-_AT_ONCE = 1000
+_PIXELS_AT_ONCE = 150_000
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,10 @@ class _Models:
     rows: np.ndarray
     columns: np.ndarray
     """Where the patch's pixels lie, from its middle."""
-    sampling: np.ndarray
-    """From those pixels to the fewer values that are fitted."""
+    binning: tuple[np.ndarray, np.ndarray]
+    """Along y and x, from those pixels to the fewer values that are fitted."""
+    is_used: np.ndarray
+    """Which of those values lie in the round patch."""
     whitening: np.ndarray
     """From those values to ones whose noise is independent and as large as `Noise.at`."""
     backgrounds: np.ndarray
@@ -53,12 +55,12 @@ def fit_spots(
     The second is 0 where even the best fit is poor.
     """
     models, parts = _models(*sigmas.tolist(), noise.correlation), [np.empty((2, 0))]
-    for start in range(0, len(points), _AT_ONCE):
-        z, y, x = points[start : start + _AT_ONCE].T[..., None]
-        pixels = planes[
-            z, mirrored(y + models.rows, planes.shape[1]), mirrored(x + models.columns, planes.shape[2])
-        ]
-        parts.append(_fit(pixels @ models.sampling, models, noise))
+    (to_y, to_x), step = models.binning, _PIXELS_AT_ONCE // (len(models.rows) * len(models.columns)) + 1
+    for start in range(0, len(points), step):
+        z, y, x = points[start : start + step].T[..., None, None]
+        rows, columns = y + models.rows[:, None], x + models.columns
+        pixels = planes[z, mirrored(rows, planes.shape[1]), mirrored(columns, planes.shape[2])]
+        parts.append(_fit((to_y @ pixels @ to_x.T)[:, models.is_used], models, noise))
     contrast, evidence = np.hstack(parts)
     return contrast, evidence
 
@@ -91,10 +93,10 @@ def _fit(patches: np.ndarray, models: _Models, noise: Noise) -> np.ndarray:
 @lru_cache(8)
 def _models(sigma_y: float, sigma_x: float, correlation: float) -> _Models:
     (rows, to_y, y), (columns, to_x, x) = _bins(sigma_y), _bins(sigma_x)
-    is_used = (np.hypot(y[:, None], x) <= PATCH_SIGMAS).ravel()
-    y, x = (axis.ravel()[is_used] for axis in np.meshgrid(y, x, indexing="ij"))
+    is_used = np.hypot(y[:, None], x) <= PATCH_SIGMAS
+    y, x = (axis[is_used] for axis in np.meshgrid(y, x, indexing="ij"))
     shared = np.kron(*(bins @ covariance(correlation, bins.shape[1]) @ bins.T for bins in (to_y, to_x)))
-    variances, axes = np.linalg.eigh(shared[np.ix_(is_used, is_used)])
+    variances, axes = np.linalg.eigh(shared[np.ix_(is_used.ravel(), is_used.ravel())])
     # The finest detail of real noise is never as weak as that of blurred noise.
     whitening = axes / np.sqrt(variances.clip(0.03 * variances.max()))
     bases = list(_backgrounds(y, x))
@@ -107,9 +109,10 @@ def _models(sigma_y: float, sigma_x: float, correlation: float) -> _Models:
     spots = spots - spots @ backgrounds.mT @ backgrounds
     heights = 1 / np.linalg.norm(spots, axis=2)
     return _Models(
-        rows.repeat(len(columns)),
-        np.tile(columns, len(rows)),
-        np.kron(to_y, to_x)[is_used].T.astype(np.float32),
+        rows,
+        columns,
+        (to_y.astype(np.float32), to_x.astype(np.float32)),
+        is_used,
         whitening.astype(np.float32),
         backgrounds.astype(np.float32),
         (spots * heights[..., None]).astype(np.float32),
