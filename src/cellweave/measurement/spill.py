@@ -43,18 +43,16 @@ class Surroundings:
     def find_spill(self, threshold: float, is_used: np.ndarray) -> float:
         """Return the spill that makes the populations on both sides of a threshold narrowest, or 0."""
         is_used = is_used & np.isfinite(self.own) & (self.exposure > 0)
-        sides = [
-            side
-            for side in (is_used & (self.own <= threshold), is_used & (self.own > threshold))
-            if side.sum() > 2
-        ]
-        if not sides:
+        sides = is_used & (self.own <= threshold), is_used & (self.own > threshold)
+        if min(side.sum() for side in sides) < 3:
             return 0
 
         def width(spill: float) -> float:
-            values = self.unmixed(spill)
-            spreads = (np.abs(values[side] - np.median(values[side])).mean() + 1e-30 for side in sides)
-            return sum(side.sum() * np.log(spread) for side, spread in zip(sides, spreads, strict=True))
+            """Unmixing stretches all values, so spreads count beside the distance between the populations."""
+            dim, bright = (self.unmixed(spill)[side] for side in sides)
+            distance = max(np.median(bright) - np.median(dim), 1e-30)
+            spreads = [np.abs(one - np.median(one)).mean() / distance + 1e-9 for one in (dim, bright)]
+            return float(np.log(spreads) @ [len(dim), len(bright)])
 
         best = min(_SHARES / np.median(self.exposure[is_used]), key=width)
         return float(f"{best:.2g}") if width(best) < width(0) - _EVIDENCE else 0
