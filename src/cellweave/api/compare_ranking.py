@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-_CLOSE = {"ap50": 0.005, "mean_ap": 0.005, "quality": 0.03}  # differences that decide nothing
+_CLOSE = {"ap50": 0.005, "mean_ap": 0.005, "quality": 0.1}  # differences that decide nothing
 _NAMES = {"ap50": "true AP50", "mean_ap": "true mAP", "quality": "quality"}
 _NO_MATCH = 0.1  # AP50
 
@@ -40,11 +40,11 @@ def reference_notes(ranking: pd.DataFrame, reference: np.ndarray, best: np.ndarr
     if kind == "nuclei" and ratio > 1.5:
         return [
             f"Nuclei are scored, and the reference covers {ratio:.1f} times as much. "
-            "If it holds whole cells, name their channel with --membrane or --cytoplasm."
+            "If it holds whole cells, name their channel with `--membrane` or `--cytoplasm`."
         ]
     if kind == "cells" and ratio < 1 / 1.5:
         return [
             f"Cells are scored, and the reference covers only {ratio:.0%} as much. If it holds nuclei, "
-            "name only their channel, with --nucleus."
+            "name only their channel, with `--nucleus`."
         ]
     return []

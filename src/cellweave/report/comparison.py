@@ -58,7 +58,7 @@ def write_comparison(
     headings = _HEADINGS | {"objects": kind}
     table.columns = [headings.get(name, name.removeprefix("lost_").replace("_", " ")) for name in table]
     used = "; ".join(
-        f"{role} {', '.join(stack.channels[n] for n in numbers)}" for role, numbers in stains.items()
+        f"{role} ({', '.join(stack.channels[n] for n in numbers)})" for role, numbers in stains.items()
     )
     text = f"{MEANING} The five faults show where the rest was lost. All are scored as {kind}, by: {used}."
     write_page(
