@@ -7,7 +7,7 @@ Of each kind's images, the one with the most objects is reviewed, in the order o
 accepted if its IoU with a true one is 0.75 or more, deleted if it hardly meets any, and otherwise
 replaced by the true objects in it. The reviewed objects are left out of the scores, before and after.
 
---labels trains on a few objects or slices of two stacks, and --adapt runs on the first image of six kinds.
+--labels trains on a few objects or slices of two stacks, and --adapt runs on three stacks.
 """
 
 import sys
@@ -29,7 +29,7 @@ from cellweave.pipeline.channels import read_stained, recorded_roles
 from cellweave.quality.reference import accuracy
 
 REVIEWED, ACCEPTED, FEWEST_SCORED = 20, 0.75, 5
-ADAPTED = "embryo-nuclei", "organoid-nuclei", "root-membrane", "codex", "crowded-nuclei", "wing-disc"
+ADAPTED = "embryo-nuclei", "organoid-nuclei", "root-membrane"
 
 
 class Case:

@@ -86,10 +86,10 @@ def test_training_learns_what_the_labels_call_an_object(cli, specimen, tmp_path)
 
 @pytest.mark.parametrize(("least_gain", "kept"), [(-1, True), (1, False)])
 def test_adapting_keeps_only_gains_and_saves_the_model_it_used(
-    plane, tmp_path, monkeypatch, least_gain, kept
+    specimen, tmp_path, monkeypatch, least_gain, kept
 ):
     monkeypatch.setattr(adapting, "_LEAST_GAIN", least_gain)
-    image = plane.image[1]
+    image = specimen.image[1, :16, :64, :64]
     result = cellweave.segment(image, adapt=True, out=tmp_path / "out", **OPTIONS)
     rounds = json.loads((tmp_path / "out" / "run.json").read_text())["settings"]["adapt"]["rounds"]
     assert [done["kept"] for done in rounds] == [kept] * 3

@@ -74,7 +74,8 @@ def adapt(
 
     first = best = attempt(model, widths)
     rounds = [Round("nothing", first.quality, True)]
-    for factor in () if given[kind] else _FACTORS:
+    # In 2D, the width with the best quality is no more accurate than the one that was found.
+    for factor in () if given[kind] or stained.shape[0] == 1 else _FACTORS:
         best = better(f"width × {factor}", attempt(model, widths | {kind: factor * widths[kind]}))
         advance(len(rounds) / 12)
     sure, ids = renumber(kept_labels(best.found[kind], _SURE))
