@@ -59,7 +59,7 @@ def inputs(tmp_path_factory):
         write_ome_tiff(folder / name, pixels.astype(np.uint16), axes, VOXEL_SIZE, *channels)
 
     specimen = simulate((40, 64, 64), Tissue(diameter=18), Stains(), Microscope(z_step=2), seed=3)
-    for name in ("embryo", "second", "experiment/embryo", "demo/tissue"):
+    for name in ("embryo", "second", "demo/tissue"):
         save(f"{name}.ome.tif", (specimen.image[:2] * 1000 + 100).clip(0), "CZYX", [["DAPI", "Ecad"]])
     for name in ("labels", "truth", "xy", "xz", "yz"):
         save(f"{name}.tif", specimen.cells)
