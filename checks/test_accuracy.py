@@ -10,7 +10,7 @@ DATA = Path(__file__).parents[2] / "shared/data"
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the reference data in ../shared is not here")
 
 # AP50, a little under the model card's. One object can move a kind by 0.03, and processors round differently.
-MEANS = {"3D": 0.64, "2D": 0.67}
+MEANS = {"3D": 0.64, "2D": 0.69}
 KINDS = {
     "embryo-nuclei": 0.56,
     "ovule-nuclei": 0.70,
@@ -23,9 +23,9 @@ KINDS = {
     "tumour-nuclei": 0.74,
     "organ-nuclei": 0.55,
     "crowded-nuclei": 0.64,
-    "tissue-tiles": 0.60,
+    "tissue-tiles": 0.63,
     "wing-disc": 0.65,
-    "leaf-cells": 0.62,
+    "leaf-cells": 0.70,
     "spread-cells": 0.79,
 }
 

@@ -115,7 +115,7 @@ def fit(network, planes, options, state):
 def train(options):
     torch.manual_seed(options.seed)
     torch.backends.cudnn.benchmark = True
-    network = from_onnx(options.start.read_bytes()) if options.start else Network()
+    network = from_onnx(options.start.read_bytes(), wide=True) if options.start else Network()
     state = {"steps": 0, "seconds": 0}
     if options.checkpoint.exists():
         state = torch.load(options.checkpoint, "cpu")
