@@ -15,6 +15,7 @@ import pytest
 import tifffile
 from distributed import Client
 from filelock import FileLock
+from numpy.testing import assert_array_equal
 
 import cellweave
 from cellweave import InputError
@@ -97,7 +98,7 @@ def test_a_run_goes_on_after_ctrl_c_a_kill_and_a_full_disk(cli, image, blockwise
     assert run.returncode == 2
     assert not (tmp_path / "out").exists()
     assert "6 of 6 blocks are done already" in cli(*command[1:]).stderr
-    assert np.array_equal(cellweave.read_result(tmp_path / "out").cells, blockwise.cells)
+    assert_array_equal(cellweave.read_result(tmp_path / "out").cells, blockwise.cells)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
@@ -178,6 +179,6 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_labels(image, blockwise, t
             process.kill()
             process.communicate()
     result = cellweave.read_result(tmp_path / "out")
-    assert np.array_equal(result.cells, blockwise.cells)
-    assert np.array_equal(result.nuclei, blockwise.nuclei)
+    assert_array_equal(result.cells, blockwise.cells)
+    assert_array_equal(result.nuclei, blockwise.nuclei)
     assert (tmp_path / "out/cells.csv").read_bytes() == (blockwise.folder / "cells.csv").read_bytes()

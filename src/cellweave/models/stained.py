@@ -11,6 +11,8 @@ import numpy as np
 from cellweave.models.builtin.layout import STRIDE, kinds_shown
 from cellweave.models.contrast import Range, contrast_range, normalise, to_bytes
 from cellweave.models.noise import has_structure, is_smoothed_noise
+from cellweave.padding import within_margins
+from cellweave.regions import extent
 from cellweave.resample import Placement, nearest, resample
 from cellweave.threads import in_threads
 
@@ -86,6 +88,13 @@ class StainedVolume:
     def labels_at(self, labels: np.ndarray, pixel: float) -> np.ndarray:
         """Return labels of the image on the grid of `at`."""
         return nearest(labels, self.grid(pixel), self.placed(pixel))
+
+    def inside_margins(self) -> tuple[slice, ...] | None:
+        """Return the window inside a whole image's blank margins, if it has any."""
+        if self.whole not in ((), self.shape):
+            return None
+        window = within_margins(self.channels.values())
+        return window if extent(window) != self.shape else None
 
     def part(self, window: tuple[slice, ...]) -> StainedVolume:
         """Return a part of the image; a slice's step leaves voxels out."""

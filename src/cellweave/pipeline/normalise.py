@@ -114,6 +114,9 @@ class _LazyVolume(StainedVolume):
     def shows(self, kind: str) -> bool:
         return any(self.part(tile).shows(kind) for tile in tiles(self.shape))
 
+    def inside_margins(self) -> None:
+        """Finding them would read the whole image again, for the few objects that they cut."""
+
 
 class _Channel:
     """One role of an image on disk, which is indexed by slices or by arrays of coordinates."""

@@ -14,7 +14,6 @@ from cellweave.models.builtin.maps import FIELDS, INSIDE, OCTAVES, predict, turn
 from cellweave.models.builtin.model import Model
 from cellweave.models.stained import StainedVolume
 from cellweave.objects import Objects
-from cellweave.padding import within_margins
 from cellweave.progress import Advance
 from cellweave.resample import nearest, resample, resample_labels
 
@@ -50,13 +49,12 @@ def find(
     least: float = LEAST_CONFIDENCE,
 ) -> dict[str, Objects]:
     """Return the objects of each kind in `widths` with at least that confidence, each one connected piece."""
-    window = within_margins(stained.channels.values())
-    inner, is_block = stained.part(window), stained.whole not in ((), stained.shape)
-    if inner.shape == stained.shape or is_block or stained.nuclei is not None:
-        return _find(model, stained, widths, advance, least)
     # The network keeps objects that the border cuts, but doubts those that a blank margin cuts.
+    window = None if stained.nuclei is not None else stained.inside_margins()
+    if not window:
+        return _find(model, stained, widths, advance, least)
     margins = [(span.start, side - span.stop) for span, side in zip(window, stained.shape, strict=True)]
-    found = _find(model, inner, widths, advance, least)
+    found = _find(model, stained.part(window), widths, advance, least)
     return {kind: replace(objects, labels=np.pad(objects.labels, margins)) for kind, objects in found.items()}
 
 
