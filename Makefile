@@ -12,7 +12,7 @@ demo: .venv/base
 	$(BIN)/cellweave demo --out cellweave-demo --overwrite
 
 test: .venv/test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/test
 	$(BIN)/ruff check .

@@ -71,6 +71,7 @@ def test_the_learn_button_shows_progress_and_changes_and_goes_back(visit, result
     panel, start = page.locator("#learn"), page.locator("#start-learning")
     page.keyboard.type("/2\nal")
     expect(panel).to_contain_text("pip install 'cellweave[train]'")
+    expect(panel).to_contain_text("that you reviewed (1)")
     expect(start).to_be_disabled()
     monkeypatch.setitem(sys.modules, "torch", np)  # any module that can be found
     page.reload()
