@@ -157,9 +157,11 @@ def main():
     asked, script = parser.parse_args(), Path(__file__).resolve()
     if asked.call:
         return warm_call(asked.call, asked.scratch)
+    for size in {"small", *asked.sizes}:  # the small input warms every call
+        if not (asked.scratch / size).exists():
+            make_inputs(asked.scratch / size, *SIZES[size])
     for size in asked.sizes:
-        if not (folder := asked.scratch / size).exists():
-            make_inputs(folder, *SIZES[size])
+        folder = asked.scratch / size
         print(f"{size:24}  Python s      GB  command s      GB")
         for feature in FEATURES:
             if feature.startswith(tuple(asked.only)):
