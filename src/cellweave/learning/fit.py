@@ -1,6 +1,5 @@
 """The training loop."""
 
-import numpy as np
 import torch
 from torch.nn import functional
 
@@ -50,11 +49,6 @@ class Trainer:
             optimiser.param_groups[0]["lr"] = rate * share
             optimiser.step()
         return loss.detach()
-
-
-def rate_share(step: int, steps: int, decay: float = 0.7) -> float:
-    """Return the share of the full rate: it rises, stays, and falls over the last `decay` of the steps."""
-    return float(np.min([(step + 1) / 50, 1, (1 - step / steps) / decay]))
 
 
 class Muon(torch.optim.Optimizer):
